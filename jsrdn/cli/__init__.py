@@ -1,0 +1,35 @@
+"""The `jsrdn` command. Each command imports torch only when it runs, so that help is quick."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from jsrdn import __version__
+from jsrdn.cli import demo, test, train
+from jsrdn.errors import UserError
+
+COMMANDS = {"train": train, "test": test, "demo": demo}
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="jsrdn", description="Find small objects in coarse overhead imagery."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, command in COMMANDS.items():
+        command.add_arguments(commands.add_parser(name, help=command.__doc__, description=command.__doc__))
+    args = parser.parse_args(argv)
+    try:
+        COMMANDS[args.command].run(args)
+    except UserError as error:
+        print(f"jsrdn: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        print(f"jsrdn: {error}. Check the path, its permissions and the free space.", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("jsrdn: interrupted.", file=sys.stderr)
+        return INTERRUPTED
+    return 0

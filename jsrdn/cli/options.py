@@ -1,0 +1,52 @@
+"""The arguments that `train` and `test` share."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jsrdn.config import Settings
+
+
+def positive_int(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"needs a whole number from 1 up, not {text!r}")
+    return int(text)
+
+
+def _option(text: str) -> tuple[str, Any]:
+    import ast
+
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise argparse.ArgumentTypeError(f"needs KEY=VALUE, not {text!r}")
+    try:
+        return key, ast.literal_eval(value)
+    except (ValueError, SyntaxError):
+        from mmengine.config import DictAction
+
+        return key, DictAction._parse_iterable(value)  # MMEngine's forms: true, [a,b], bare text
+
+
+def add_config_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", type=Path, help="a config file, or the name of a packaged one")
+    parser.add_argument("--data", metavar="DIR", help="a COWC, COCO or YOLO folder (default: the config's)")
+    parser.add_argument(
+        "--cfg-options",
+        nargs="+",
+        action="extend",
+        type=_option,
+        default=[],
+        metavar="KEY=VALUE",
+        help="override config keys, such as data.batch_size=4",
+    )
+
+
+def settings_from(args: argparse.Namespace, flags: dict[str, Any] | None = None) -> "Settings":
+    """`flags` maps config keys to the values of the command's own flags, None where not given."""
+    from jsrdn.config import load_settings
+
+    given = {
+        key: value for key, value in {"data.root": args.data, **(flags or {})}.items() if value is not None
+    }
+    return load_settings(args.config, dict(args.cfg_options) | given)

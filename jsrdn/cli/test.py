@@ -1,0 +1,46 @@
+"""Score a trained model: AP, precision and recall, and PSNR and SSIM beside bicubic's."""
+
+import argparse
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jsrdn.cli.options import add_config_arguments, settings_from
+from jsrdn.files import numbered_folder
+
+if TYPE_CHECKING:
+    from jsrdn.config import Settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_arguments(parser)
+    parser.add_argument("checkpoint", type=Path, help="final.safetensors or checkpoint.safetensors")
+    parser.add_argument("--split", choices=["val", "test"], default="test", help="default: test")
+    parser.add_argument("--work-dir", type=Path, metavar="DIR", help="default: a new folder beside the model")
+    parser.add_argument(
+        "--show-dir", type=Path, metavar="DIR", help="draw LR, edges, SR and HR of each image"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    work_dir = args.work_dir or numbered_folder(args.checkpoint.parent / args.split)
+    score_with_progress(settings_from(args), args.checkpoint, args.split, work_dir, args.show_dir)
+
+
+def score_with_progress(
+    settings: "Settings", model: Path, split: str, work_dir: Path, show_dir: Path | None
+) -> None:
+    from jsrdn.cli.display import console, print_metrics, progress_bar
+    from jsrdn.datasets.readers import read_data
+    from jsrdn.engine.testing import score_model
+    from jsrdn.models.model_file import ModelFile
+
+    file, data = ModelFile.read(model), read_data(settings.data)
+    records = data.split(split)
+    with progress_bar() as progress:
+        track = partial(progress.track, task_id=progress.add_task(split, total=None, note=""))
+        metrics = score_model(settings, file, data, split, work_dir, show_dir, track)
+    print_metrics(f"{split}: {len(records)} images, {sum(r.objects.count for r in records)} boxes", metrics)
+    console.print(f"Results: {work_dir / 'metrics.json'}, {work_dir / 'detections.json'}")
+    if show_dir:
+        console.print(f"Pictures: {show_dir}")

@@ -1,0 +1,55 @@
+"""Train a model: SR warm-up, then SR and detector together."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jsrdn.cli.options import add_config_arguments, positive_int, settings_from
+from jsrdn.files import numbered_folder
+
+if TYPE_CHECKING:
+    from jsrdn.config import Settings
+    from jsrdn.datasets.records import LabelledData
+
+WORK_DIRS = Path("work_dirs")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_arguments(parser)
+    parser.add_argument(
+        "--iters", type=positive_int, metavar="N", help="rescale the whole schedule to N steps"
+    )
+    parser.add_argument("--work-dir", type=Path, metavar="DIR", help="default: a new folder in work_dirs/")
+    parser.add_argument("--seed", type=int, metavar="N", help="default: the config's")
+    parser.add_argument("--resume", action="store_true", help="go on from the work folder's checkpoint")
+    parser.add_argument("--init", type=Path, metavar="MODEL", help="start from this model file's weights")
+    parser.add_argument("--gsd", type=float, metavar="M", help="metres a pixel of images that don't say it")
+
+
+def run(args: argparse.Namespace) -> None:
+    from jsrdn.cli.display import console, print_metrics
+    from jsrdn.datasets.readers import read_data
+    from jsrdn.engine.checkpoint import FINAL
+    from jsrdn.engine.training import check_work_dir
+
+    settings = settings_from(args, {"seed": args.seed, "data.gsd": args.gsd})
+    if args.iters:
+        settings.schedule = settings.schedule.rescaled(args.iters)
+    work_dir = args.work_dir or numbered_folder(WORK_DIRS / args.config.stem, latest=args.resume)
+    if not check_work_dir(work_dir, args.resume) and args.resume:
+        console.print(f"{work_dir} has no checkpoint yet: starting from the first step")
+    metrics = train_with_progress(settings, read_data(settings.data), work_dir, args.resume, args.init)
+    print_metrics("val", metrics)
+    console.print(f"Model: {work_dir / FINAL}")
+
+
+def train_with_progress(
+    settings: "Settings", data: "LabelledData", work_dir: Path, resume: bool = False, init: Path | None = None
+) -> dict[str, float]:
+    from jsrdn.cli.display import ProgressHook, console, print_data, progress_bar
+    from jsrdn.engine.training import train
+
+    print_data(data)
+    console.print(f"Work folder: {work_dir}")
+    with progress_bar() as progress:
+        return train(settings, data, work_dir, resume, init, [ProgressHook(progress, settings.schedule)])

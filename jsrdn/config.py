@@ -1,0 +1,167 @@
+"""Reading a config file, and refusing keys that nothing would read."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from mmengine.config import Config
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from jsrdn.errors import UserError, first_line, suggest
+
+# A wheel holds the configs inside the package; a checkout holds them beside it.
+_PACKAGE = Path(__file__).parent
+CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+Part = dict[str, Any]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        if isinstance(values, Mapping) and (unknown := sorted(values.keys() - cls.model_fields.keys())):
+            raise ValueError(f"unknown key '{unknown[0]}'. {suggest(unknown[0], cls.model_fields)}")
+        return values
+
+
+class LossSettings(Section):
+    perceptual: Part | None = None
+    content: Part | None = None
+    adversarial: Part | None = None
+    image_consistency: Part | None = None
+    edge_consistency: Part | None = None
+
+
+class ModelSettings(Section):
+    sr: Part
+    detector: Part
+    discriminator: Part | None = None
+    losses: LossSettings = LossSettings()
+    joint_only: list[str] = []
+    cut_detection_gradient: bool = False
+
+    @model_validator(mode="after")
+    def _check_loss_names(self) -> Self:
+        for name in self.joint_only:
+            if name not in LossSettings.model_fields:
+                raise ValueError(f"joint_only names '{name}'. {suggest(name, LossSettings.model_fields)}")
+        return self
+
+
+class DataSettings(Section):
+    root: str
+    gsd: PositiveFloat | None = None
+    crop: PositiveInt
+    batch_size: PositiveInt
+    on_object: Share = 0.75
+    min_visible: Share = 0.3
+    augment: list[Part] = []
+    overfit: PositiveInt | None = None
+
+
+class Schedule(Section):
+    warmup_iters: NonNegativeInt
+    joint_iters: PositiveInt
+    ramp: Share = 0.05
+    joint_sr_lr_factor: PositiveFloat = 1.0
+    val_interval: PositiveInt
+    checkpoint_interval: PositiveInt
+
+    @property
+    def iters(self) -> int:
+        return self.warmup_iters + self.joint_iters
+
+    def rescaled(self, iters: int) -> "Schedule":
+        """The same proportions in `iters` steps, with at least one joint step."""
+        ratio = iters / self.iters
+        warmup = min(round(self.warmup_iters * ratio), iters - 1)
+        # In a very short run, validating at the scaled interval would cost more than the training.
+        intervals = {
+            name: max(round(getattr(self, name) * ratio), min(getattr(self, name), 50))
+            for name in ("val_interval", "checkpoint_interval")
+        }
+        return self.model_copy(update={"warmup_iters": warmup, "joint_iters": iters - warmup, **intervals})
+
+
+class Optimizers(Section):
+    sr: Part
+    detector: Part
+    discriminator: Part | None = None
+
+
+class Runtime(Section):
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    workers: NonNegativeInt | None = None
+
+
+class Settings(Section):
+    """A whole config. docs/configuration.md explains each key."""
+
+    model: ModelSettings
+    data: DataSettings
+    schedule: Schedule
+    optimizers: Optimizers
+    runtime: Runtime = Runtime()
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    custom_imports: Part | None = None
+
+
+def load_settings(path: Path, options: Mapping[str, Any] | None = None) -> Settings:
+    """Reads a config, a file or the name of a packaged one, and applies `a.b.c=value` options."""
+    found = next((p for p in (path, CONFIGS / path, CONFIGS.parent / path) if p.is_file()), None)
+    if found is None:
+        packaged = [str(p.relative_to(CONFIGS)) for p in CONFIGS.rglob("*.py") if "_base_" not in p.parts]
+        raise UserError(f"There is no config {path}. {suggest(path.name, packaged)}")
+    try:
+        content = Config.fromfile(found).to_dict()
+    except Exception as error:  # a config is a program, and can fail in any way
+        raise UserError(f"Cannot read {path}: {first_line(error)}. Correct the config.") from error
+    content = {key: value for key, value in content.items() if not key.startswith("_")}
+    for key, value in (options or {}).items():
+        _assign(content, key, value)
+    try:
+        return Settings.model_validate(content)
+    except ValidationError as error:
+        raise UserError(f"In the config {path} or its options, {first_line(error)}") from error
+
+
+def _assign(content: Part, key: str, value: Any) -> None:
+    """Sets a dotted key. Whatever reads a dict checks its keys, so a new one is let through here."""
+    node: Any = content
+    names = key.split(".")
+    for depth, name in enumerate(names, 1):
+        index: str | int = name
+        if isinstance(node, list) and name.isdigit() and int(name) < len(node):
+            index = int(name)
+        elif not isinstance(node, dict):
+            parent = ".".join(names[: depth - 1])
+            raise UserError(f"Cannot set '{key}': '{parent}' has no '{name}'. Set '{parent}' as a whole.")
+        if depth == len(names):
+            node[index] = value
+        else:
+            child = node.setdefault(name, {}) if isinstance(node, dict) else node[index]
+            node[index] = node = list(child) if isinstance(child, tuple) else child
+
+
+def first_difference(ours: Any, theirs: Any, where: str = "") -> str | None:
+    """Words for the first key on which two JSON values differ, or None if they are equal."""
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        for key in sorted(ours.keys() | theirs.keys(), key=lambda key: (key != "type", key)):
+            if found := first_difference(ours.get(key), theirs.get(key), f"{where}.{key}".lstrip(".")):
+                return found
+        return None
+    return None if ours == theirs else f"'{where}' is {theirs!r:.80} there and {ours!r:.80} here"

@@ -1,0 +1,69 @@
+"""Paired augmentation: one albumentations transform moves HR, LR, the valid mask and the boxes."""
+
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import albumentations
+import cv2
+import numpy as np
+
+from jsrdn.errors import UserError
+from jsrdn.raster.resample import repeat_pixels
+from jsrdn.registry import construct
+from jsrdn.structures import Objects
+
+_TRANSFORMS = {
+    name: value
+    for name, value in vars(albumentations).items()
+    if isinstance(value, type)
+    and issubclass(value, albumentations.BasicTransform | albumentations.BaseCompose)
+}
+
+
+def _build(config: Mapping[str, Any], where: str) -> Any:
+    if isinstance(config, Mapping) and "transforms" in config:  # OneOf and its kin
+        inner = [
+            _build(each, f"{where}.transforms.{index}") for index, each in enumerate(config["transforms"])
+        ]
+        config = {**config, "transforms": inner}
+    return construct(_TRANSFORMS, config, where)
+
+
+class PairedAugmentation:
+    def __init__(self, transforms: Sequence[Mapping[str, Any]], min_visible: float) -> None:
+        built = [_build(config, f"data.augment.{index}") for index, config in enumerate(transforms)]
+        # NoOp keeps albumentations from warning that colour transforms alone ignore boxes.
+        self.compose = albumentations.Compose(
+            [*built, albumentations.NoOp()],
+            albumentations.BboxParams("pascal_voc", ["rows"], min_visibility=min_visible, clip=True),
+            additional_targets={"lr": "image"},
+        )
+
+    def __call__(
+        self,
+        hr: np.ndarray,
+        valid: np.ndarray,
+        lr: np.ndarray | None,
+        objects: Objects,
+        rng: np.random.Generator,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, Objects]:
+        # Not set_random_seed: it seeds every transform alike, so two flips would always come together.
+        self.compose.set_random_state(rng, random.Random(int(rng.integers(2**63))))
+        # At HR size, LR takes the very same geometry, and averaging afterwards undoes the repetition.
+        pair = {} if lr is None else {"lr": repeat_pixels(lr, len(hr) // len(lr))}
+        # albumentations works in float32, where a sliver of a box has no width and is an error.
+        objects = objects[(objects.boxes[:, 2:] - objects.boxes[:, :2]).min(axis=1) > 0.01]
+        result = self.compose(
+            image=hr, mask=valid.view(np.uint8), bboxes=objects.boxes, rows=np.arange(len(objects)), **pair
+        )
+        if result["image"].shape != hr.shape or result["image"].dtype != hr.dtype:
+            raise UserError(
+                "A transform in data.augment changed the crop's size or type. "
+                "Use Affine to zoom, and leave normalisation to the model."
+            )
+        if lr is not None:
+            lr = cv2.resize(result["lr"], lr.shape[1::-1], interpolation=cv2.INTER_AREA)
+        kept = objects[np.asarray(result["rows"], np.int64)]
+        moved = Objects.of(result["bboxes"], kept.labels, kept.crowd)
+        return np.ascontiguousarray(result["image"]), result["mask"] > 0, lr, moved

@@ -1,0 +1,63 @@
+"""Training samples."""
+
+import numpy as np
+from torch.utils.data import Dataset
+
+from jsrdn.config import DataSettings
+from jsrdn.datasets.augment import PairedAugmentation
+from jsrdn.datasets.records import Record, make_sample
+from jsrdn.structures import Sample, Window
+
+
+class RandomCrops(Dataset[Sample]):
+    """Crop number `index` is a pure function of the seed and the index, so resuming needs no state."""
+
+    def __init__(
+        self, records: list[Record], settings: DataSettings, scale: int, seed: int, length: int
+    ) -> None:
+        self.records, self.settings, self.scale, self.seed, self.length = (
+            records,
+            settings,
+            scale,
+            seed,
+            length,
+        )
+        self.metainfo: dict[str, object] = {}  # MMEngine's loops ask for it
+        self.augment = PairedAugmentation(settings.augment, settings.min_visible)
+        self._object_totals = np.cumsum([record.objects.count for record in records])
+        self._pixel_totals = np.cumsum([record.bounds.width * record.bounds.height for record in records])
+        for record in records:
+            record.prepare(scale)
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, index: int) -> Sample:
+        rng = np.random.default_rng([self.seed, index])
+        record, window = self._choose(rng)
+        objects = record.objects.clipped(window.intersection(record.bounds), self.settings.min_visible)
+        hr, valid, lr = record.read(window, self.scale)
+        return make_sample(
+            *self.augment(hr, valid, lr, objects.shifted(-window.x, -window.y), rng), self.scale
+        )
+
+    def _choose(self, rng: np.random.Generator) -> tuple[Record, Window]:
+        """Most overhead ground is empty, so a share of the crops is placed over an object."""
+        side = self.settings.crop * self.scale
+        on_object = self._object_totals[-1] > 0 and rng.random() < self.settings.on_object
+        totals = self._object_totals if on_object else self._pixel_totals
+        record = self.records[np.searchsorted(totals, rng.integers(totals[-1]), side="right")]
+        bounds = record.bounds
+        if on_object:
+            box = rng.choice(record.objects.boxes[~record.objects.crowd])
+            point = (box[:2] + box[2:]) / 2
+        else:
+            point = rng.uniform((bounds.x, bounds.y), (bounds.right, bounds.bottom))
+        # The corner is chosen on the LR grid, so that a stored pair stays aligned.
+        first = np.array([bounds.x, bounds.y]) // self.scale
+        last = np.maximum(first, (np.array([bounds.right, bounds.bottom]) - side) // self.scale)
+        x, y = (
+            np.clip(np.round((point - side * rng.uniform(0.1, 0.9, 2)) / self.scale), first, last)
+            * self.scale
+        )
+        return record, Window(int(x), int(y), side, side)

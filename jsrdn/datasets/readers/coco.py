@@ -1,0 +1,177 @@
+"""COCO JSON, as written by CVAT, Roboflow, Label Studio and COCO itself."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from pathlib import Path, PureWindowsPath
+
+from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
+
+from jsrdn.datasets.readers.folder import Folder
+from jsrdn.datasets.records import LabelledData, Record
+from jsrdn.errors import UserError, first_line
+from jsrdn.raster.image import Image
+from jsrdn.structures import Objects, box_areas
+
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+# COCO's own download keeps these beside the boxes.
+OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "stuff_", "panoptic_")
+
+
+class _Image(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    id: int | str
+    file_name: str
+    width: int | None = None
+    height: int | None = None
+    scene: str | None = None
+
+
+class _Annotation(BaseModel):
+    image_id: int | str
+    category_id: int
+    bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+    iscrowd: bool | None = False
+
+
+class _Category(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    id: int
+    name: str
+
+
+class _File(BaseModel):
+    images: list[_Image]
+    annotations: list[_Annotation] = []
+    categories: list[_Category]
+
+
+def read_coco(folder: Folder) -> LabelledData | None:
+    files = _label_files(folder)
+    if not files:
+        return None
+    # Classes are matched by name, since ids may differ between the files. Unused ones, such as
+    # Roboflow's parent category, are left out.
+    classes: list[str] = []
+    for _, content in files.values():
+        used = {annotation.category_id for annotation in content.annotations}
+        names = (c.name for c in sorted(content.categories, key=lambda c: c.id) if c.id in used)
+        classes = list(dict.fromkeys([*classes, *names]))
+    splits, category_ids = {}, {}
+    for split, (path, content) in files.items():
+        labels = {c.id: classes.index(c.name) for c in content.categories if c.name in classes}
+        uses = Counter(annotation.category_id for annotation in content.annotations)
+        splits[split] = _records(folder, path, content, labels)
+        # A parent category may share its child's name; the one with the boxes wins. A class that the
+        # file doesn't list gets an id that means nothing else there.
+        spare = max(category.id for category in content.categories) + 1 if content.categories else 0
+        category_ids[split] = {label: spare + label for label in range(len(classes))}
+        category_ids[split] |= {labels[own]: own for own in sorted(labels, key=lambda own: uses[own])}
+    return LabelledData(folder.root, "COCO", classes, splits, category_ids)
+
+
+def _split_named_by(name: str) -> str | None:
+    for part in reversed(name.lower().split("/")):
+        for word in reversed(re.findall("[a-z]+", part)):
+            if word in SPLIT_WORDS:
+                return SPLIT_WORDS[word]
+    return None
+
+
+def _label_files(folder: Folder) -> dict[str, tuple[Path, _File]]:
+    found: dict[str | None, list[tuple[Path, _File]]] = defaultdict(list)
+    for path in folder.files:
+        name = folder.name_of(path)
+        is_candidate = path.suffix.lower() == ".json" and name.count("/") <= 2
+        if is_candidate and not path.name.startswith(OTHER_TASKS) and (content := _parse(path)):
+            found[_split_named_by(name)].append((path, content))
+    # A file that names no split is the whole set, unless it only sits beside the splits made from it.
+    unnamed = found.pop(None, [])
+    if unnamed and "train" not in found:
+        found["train"] = unnamed
+    for split, members in found.items():
+        if len(members) > 1:
+            raise UserError(
+                f"{members[0][0]} and {members[1][0]} could both be the {split} labels. "
+                "Keep one file a split, with train, val or test in its name."
+            )
+    return {split: found[split][0] for split in ("train", "val", "test") if split in found}
+
+
+def _parse(path: Path) -> _File | None:
+    """None for JSON that is something else."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not valid UTF-8 JSON: {first_line(error)}. Export it again.") from error
+    if not isinstance(content, dict) or not content.keys() & {"images", "annotations"}:
+        return None
+    try:
+        return _File.model_validate(content)
+    except ValidationError as error:
+        raise UserError(
+            f"{path} is not COCO detection labels: {first_line(error)}. Correct that entry."
+        ) from error
+
+
+def _records(folder: Folder, path: Path, content: _File, labels: dict[int, int]) -> list[Record]:
+    # Ids are compared as text: some tools quote them in one list and not in the other.
+    rows: dict[str, list[_Annotation]] = {str(entry.id): [] for entry in content.images}
+    if len(rows) < len(content.images):
+        raise UserError(f"{path} gives two images the same id. Make the ids unique.")
+    for index, annotation in enumerate(content.annotations):
+        if str(annotation.image_id) not in rows or annotation.category_id not in labels:
+            raise UserError(
+                f"{path}: annotations.{index} names image {annotation.image_id} and category "
+                f"{annotation.category_id}, and one of them is not listed. List it, or remove the annotation."
+            )
+        rows[str(annotation.image_id)].append(annotation)
+
+    records = []
+    for entry in content.images:
+        image, own = _open_image(folder, path, entry), rows[str(entry.id)]
+        corners = [(x, y, x + width, y + height) for x, y, width, height in (row.bbox for row in own)]
+        objects = Objects.of(
+            corners, [labels[row.category_id] for row in own], [bool(r.iscrowd) for r in own]
+        )
+        visible = box_areas(image.bounds.clip(objects.boxes))
+        for row, area in zip(own, visible, strict=True):
+            if min(area, *row.bbox[2:]) <= 0:
+                raise UserError(
+                    f"{path}: the box {list(row.bbox)} is empty or outside {entry.file_name}. Correct or remove it."
+                )
+        records.append(Record(image, objects, entry.id, entry.scene or folder.name_of(image.path)))
+    boxes = [annotation.bbox for annotation in content.annotations]
+    if boxes and max(map(max, boxes)) <= 1:
+        raise UserError(f"{path}: every box is within 0–1. COCO boxes are x, y, width, height in pixels.")
+    return records
+
+
+def _open_image(folder: Folder, path: Path, entry: _Image) -> Image:
+    subset = path.stem.removeprefix("instances_")
+    top = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
+    places = [top / subset, top / "images" / subset, top, top / "images", folder.root, folder.root / "images"]
+    # Label Studio writes the path that the image had on its server.
+    names = (entry.file_name, PureWindowsPath(entry.file_name).name)
+    found = folder.find(*(place / name for name in names for place in places))
+    if found is None:
+        raise UserError(
+            f"{path} lists {entry.file_name}, which is not in {top}. Add it, or remove the entry."
+        )
+    image = Image.open(found)
+    if not (entry.width and entry.height):
+        return image
+    # The stated size tells whether the labelling tool applied an EXIF quarter turn.
+    for view in (image, image.as_stored()):
+        if (view.width, view.height) == (entry.width, entry.height):
+            return view
+    raise UserError(
+        f"{found} is {image.width}×{image.height}, but {path} says {entry.width}×{entry.height}, so its "
+        "boxes would be misplaced. Use the image that was labelled."
+    )

@@ -1,0 +1,101 @@
+"""Cars Overhead With Context: detection patches, prepared HR/LR pairs, and whole scenes with dots."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from jsrdn.datasets.readers.folder import Folder
+from jsrdn.datasets.readers.label_rows import read_rows
+from jsrdn.datasets.records import LabelledData, Record
+from jsrdn.errors import UserError
+from jsrdn.raster.image import Image, opened
+from jsrdn.structures import Objects
+
+GSD = 0.15
+CAR_BOX = 32
+BACKGROUND = 0  # classes 1–4 are kinds of vehicle, and are merged
+PATCH_NAME = re.compile(r"(?P<scene>.+)\.(?P<i>\d+)\.(?P<j>\d+)")
+DOTS_SUFFIX = "_annotated_cars.png"
+DOT_ROWS = 512  # read at a time
+
+
+def _data(folder: Folder, layout: str, records: list[Record]) -> LabelledData | None:
+    return LabelledData(folder.root, layout, ["vehicle"], {"train": records}) if records else None
+
+
+def _patch(folder: Folder, path: Path, number: int, lr: Image | None = None) -> Record:
+    image = Image.open(path)
+    boxes = [
+        # COWC gives a box's height before its width.
+        replace(
+            row, values=[*row.values[:2], *row.values[:1:-1]] if len(row.values) == 4 else row.values
+        ).box(image)
+        for row in read_rows(folder.find(path.with_suffix(".txt")))
+        if row.label != BACKGROUND
+    ]
+    record = Record(image, Objects.of(boxes), number, path.stem, lr)
+    if name := PATCH_NAME.fullmatch(path.stem):
+        origin = (int(name["i"]) * (image.width // 2), int(name["j"]) * (image.height // 2))
+        return replace(record, scene=name["scene"], origin=origin, gsd=GSD)
+    return record
+
+
+def read_cowc_patches(folder: Folder) -> LabelledData | None:
+    paths = [path for path in folder.images if PATCH_NAME.fullmatch(path.stem)]
+    if (
+        len(sets := {part for path in paths for part in path.parts if part.startswith("DetectionPatches")})
+        > 1
+    ):
+        raise UserError(f"{folder.root} holds {' and '.join(sorted(sets))}. Give one of them as --data.")
+    return _data(folder, "COWC patches", [_patch(folder, path, n) for n, path in enumerate(paths, 1)])
+
+
+def _pair_side(folder: Folder, side: str) -> dict[str, Path]:
+    """The images under HR/x4 or LR/x4 by name. Subfolders are random splits, and are pooled."""
+    found: dict[str, Path] = {}
+    for path in folder.images:
+        is_member = f"/{side}/x4/" in f"/{folder.name_of(path).lower()}" and not path.stem.endswith(".check")
+        if is_member and found.setdefault(path.stem, path) != path:
+            raise UserError(f"{path} and {found[path.stem]} have the same name. Remove one of them.")
+    return found
+
+
+def read_cowc_pairs(folder: Folder) -> LabelledData | None:
+    hr, lr = _pair_side(folder, "hr"), _pair_side(folder, "lr")
+    if hr and lr and (lone := sorted(hr.keys() - lr.keys())):
+        raise UserError(
+            f"{hr[lone[0]]} has no image of the same name under LR/x4. Add it, or remove this one."
+        )
+    records = [
+        _patch(folder, hr[name], number, Image.open(lr[name]) if lr else None)
+        for number, name in enumerate(sorted(hr), 1)
+    ]
+    return _data(folder, "COWC pairs", records)
+
+
+def _dot_centres(path: Path, scene: Image) -> np.ndarray:
+    centres = []
+    with opened(path) as file:
+        if file.shape != (scene.height, scene.width) or file.count < 3:
+            raise UserError(f"{path} must be an RGBA image of the size of {scene.path}. Download it again.")
+        for top in range(0, file.height, DOT_ROWS):
+            bands = file.read(window=((top, min(top + DOT_ROWS, file.height)), (0, file.width)))
+            # Stray pixels of low alpha are no cars.
+            rows, columns = np.nonzero((bands[0] > 127) & (bands[3] > 127 if file.count > 3 else True))
+            centres.append(np.column_stack([columns, rows + top]))
+    return np.concatenate(centres)
+
+
+def read_cowc_scenes(folder: Folder) -> LabelledData | None:
+    records: list[Record] = []
+    for dots in (path for path in folder.images if path.name.lower().endswith(DOTS_SUFFIX)):
+        expected = dots.with_name(dots.name[: -len(DOTS_SUFFIX)] + ".png")
+        if (path := folder.find(expected)) is None:
+            raise UserError(f"{dots} has no scene beside it. Add {expected.name}, or remove the labels.")
+        image = Image.open(path)
+        centres = _dot_centres(dots, image)
+        objects = Objects.of(np.hstack([centres - CAR_BOX / 2, centres + CAR_BOX / 2])).clipped(image.bounds)
+        records.append(Record(image, objects, len(records) + 1, path.stem, gsd=GSD))
+    return _data(folder, "COWC scenes", records)

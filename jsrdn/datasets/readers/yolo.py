@@ -1,0 +1,101 @@
+"""YOLO folders: a data.yaml, and a `labels` tree that mirrors the `images` tree."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from jsrdn.datasets.readers.folder import Folder, read_text
+from jsrdn.datasets.readers.label_rows import read_rows
+from jsrdn.datasets.records import LabelledData, Record
+from jsrdn.errors import UserError, first_line
+from jsrdn.raster.image import Image
+from jsrdn.structures import Objects
+
+DESCRIPTIONS = ("data.yaml", "data.yml", "dataset.yaml")
+SPLIT_KEYS = {"train": "train", "val": "val", "valid": "val", "test": "test"}
+
+
+def read_yolo(folder: Folder) -> LabelledData | None:
+    path = folder.find(*(folder.root / name for name in DESCRIPTIONS))
+    if path is None:
+        return None
+    try:
+        # Everything as text: YAML would turn a class called `no` or `010` into something else.
+        content = yaml.load(path.read_bytes(), yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise UserError(
+            f"{path} is not valid YAML: {' '.join(str(error).split())[:200]}. Correct it."
+        ) from error
+    names = _class_names(path, content)
+    classes = list(dict.fromkeys(names.values()))
+    labels = {number: classes.index(name) for number, name in names.items()}
+    splits: dict[str, list[Record]] = {}
+    for key, split in SPLIT_KEYS.items():
+        entries = content.get(key)
+        if entries in (None, "", "null", "~"):
+            continue
+        for entry in entries if isinstance(entries, list) else [entries]:
+            images = _listed_images(folder, path, str(content.get("path", "")), str(entry))
+            # Roboflow lists a test folder even where it exported none.
+            if not images and split != "test":
+                raise UserError(
+                    f"{path} gives '{key}: {entry}', where there are no images. Correct the path."
+                )
+            records = splits.setdefault(split, [])
+            for image in images:
+                records.append(_record(folder, image, len(records) + 1, labels))
+    if not splits:
+        raise UserError(f"{path} names no split. Add a line such as 'train: images/train'.")
+    own_ids = {label: number for number, label in labels.items()}
+    return LabelledData(folder.root, "YOLO", classes, splits, dict.fromkeys(splits, own_ids))
+
+
+def _class_names(path: Path, content: Any) -> dict[int, str]:
+    names = content.get("names") if isinstance(content, dict) else None
+    if not names or not isinstance(names, list | dict):
+        raise UserError(f"{path} has no list of classes. Add a line such as 'names: [vehicle]'.")
+    try:
+        pairs = names.items() if isinstance(names, dict) else enumerate(names)
+        return dict(sorted((int(number), str(name)) for number, name in pairs))
+    except ValueError as error:
+        raise UserError(
+            f"{path}: the keys of 'names' must be class numbers ({first_line(error)})."
+        ) from error
+
+
+def _listed_images(folder: Folder, description: Path, base: str, entry: str) -> list[Path]:
+    here = description.parent
+    entry, base = entry.replace("\\", "/"), base.replace("\\", "/")
+    # Paths are often those of the machine that wrote the file, and Roboflow's start with a spurious `..`.
+    parts = Path(entry.removeprefix("../")).parts
+    tails = [here.joinpath(*parts[start:]) for start in range(len(parts) - 1, -1, -1) if parts[start] != "/"]
+    for place in (*tails[::-1][:1], here / base / entry, *tails[::-1][1:-1]):
+        if place.is_dir():
+            return [path for path in Folder(place).images if "labels" not in path.relative_to(place).parts]
+        if place.is_file():
+            return [
+                _listed_image(folder, place, line) for line in read_text(place).splitlines() if line.strip()
+            ]
+    return []
+
+
+def _listed_image(folder: Folder, listing: Path, line: str) -> Path:
+    parts = Path(line.strip().replace("\\", "/")).parts
+    tails = [Path(*parts[start:]) for start in range(len(parts))]
+    if path := folder.find(*(base / tail for tail in tails for base in (listing.parent, folder.root))):
+        return path
+    raise UserError(f"{listing} lists {line.strip()}, which does not exist. Add it, or remove the line.")
+
+
+def _record(folder: Folder, path: Path, number: int, labels: dict[int, int]) -> Record:
+    image = Image.open(path)
+    parts = list(path.with_suffix(".txt").parts)
+    if depths := [depth for depth, part in enumerate(parts[:-1]) if part.lower() == "images"]:
+        parts[depths[-1]] = "labels"
+    rows = list(read_rows(folder.find(Path(*parts), path.with_suffix(".txt"))))
+    for row in rows:
+        if row.label not in labels:
+            raise UserError(f"{row.place}: class {row.label} is not in 'names' of data.yaml. Add it there.")
+    objects = Objects.of([row.box(image) for row in rows], [labels[row.label] for row in rows])
+    return Record(image, objects, number, folder.name_of(path))

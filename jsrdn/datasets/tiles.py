@@ -1,0 +1,46 @@
+"""Validation and test samples: every pixel once, in tiles of bounded size."""
+
+import math
+
+from torch.utils.data import Dataset
+
+from jsrdn.datasets.records import Record, make_sample
+from jsrdn.structures import Tile, Window
+
+TILE = 1024  # HR pixels, before the margin
+
+
+def tile_windows(bounds: Window, size: int, margin: int, scale: int) -> list[tuple[Window, Window]]:
+    """Cores that partition `bounds`, each with the window around it that the model should see."""
+    # The last LR pixel may cover a few HR pixels that the image doesn't have.
+    whole = bounds._replace(
+        width=-(-bounds.width // scale) * scale, height=-(-bounds.height // scale) * scale
+    )
+    tiles = []
+    for y in range(bounds.y, bounds.bottom, size):
+        for x in range(bounds.x, bounds.right, size):
+            around = Window(x - margin, y - margin, size + 2 * margin, size + 2 * margin)
+            tiles.append((Window(x, y, size, size).intersection(bounds), around.intersection(whole)))
+    return tiles
+
+
+class Tiles(Dataset[Tile]):
+    """Tiles start on multiples of `grid`, and see `margin` pixels of their neighbours."""
+
+    def __init__(self, records: list[Record], scale: int, grid: int, margin: int, size: int = TILE) -> None:
+        self.records, self.scale = records, scale
+        self.metainfo: dict[str, object] = {}  # MMEngine's loops ask for it
+        self._tiles: list[tuple[int, Window, Window]] = []
+        for index, record in enumerate(records):
+            record.prepare(scale)
+            windows = tile_windows(record.bounds, math.ceil(size / grid) * grid, margin, scale)
+            self._tiles += [(index, core, window) for core, window in windows]
+
+    def __len__(self) -> int:
+        return len(self._tiles)
+
+    def __getitem__(self, index: int) -> Tile:
+        number, core, window = self._tiles[index]
+        record = self.records[number]
+        objects = record.objects.clipped(window).shifted(-window.x, -window.y)
+        return Tile(make_sample(*record.read(window, self.scale), objects, self.scale), number, window, core)

@@ -1,0 +1,97 @@
+"""Scoring a trained model on one split."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from torch.utils.data import DataLoader
+
+from jsrdn.config import Settings
+from jsrdn.datasets.records import LabelledData, Record
+from jsrdn.datasets.tiles import Tiles
+from jsrdn.engine.hardware import Hardware
+from jsrdn.errors import UserError
+from jsrdn.evaluation.coco_export import coco_labels, coco_results
+from jsrdn.evaluation.metric import SplitMetric
+from jsrdn.files import write_json, written_whole
+from jsrdn.models.model_file import ModelFile
+from jsrdn.models.sr_detector import SRDetector
+from jsrdn.structures import Prediction, Tile
+from jsrdn.visualization.strip import draw_strip
+
+Batches = Iterable[list[Tile]]
+
+
+def scored_records(data: LabelledData, split: str) -> list[Record]:
+    records = data.split(split)
+    if not any(record.objects.count for record in records):
+        raise UserError(f"The {split} split of {data.root} has no boxes. Add its labels: see data/README.md.")
+    return records
+
+
+def tile_loader(records: list[Record], model: SRDetector, hardware: Hardware) -> DataLoader[Tile]:
+    tiles = Tiles(records, model.sr.scale, model.tile_grid, model.tile_margin)
+    return DataLoader(tiles, batch_size=1, num_workers=hardware.workers, collate_fn=list)
+
+
+def load_model(settings: Settings, file: ModelFile, hardware: Hardware) -> SRDetector:
+    model = SRDetector(settings.model.sr, settings.model.detector, file.description.classes)
+    file.load_into(model)
+    return hardware.place(model).eval()
+
+
+def score_model(
+    settings: Settings,
+    file: ModelFile,
+    data: LabelledData,
+    split: str,
+    work_dir: Path,
+    show_dir: Path | None = None,
+    track: Callable[[Batches], Batches] = iter,
+) -> dict[str, float]:
+    """Writes the scores and the detections into `work_dir`. `track` wraps the tiles, for a progress bar."""
+    records = scored_records(data, split)
+    hardware = Hardware.choose(settings.runtime)
+    model = load_model(settings, file, hardware)
+    data_labels = _match_classes(file, data, records)
+    threshold = file.description.score_threshold
+    metric = SplitMetric(records, threshold)
+    loader = tile_loader(records, model, hardware)
+    for folder in filter(None, (work_dir, show_dir)):
+        folder.mkdir(parents=True, exist_ok=True)  # a bad path should fail before the work, not after
+    for (tile,) in track(loader):
+        with hardware.autocast():
+            (prediction,) = model([tile.sample.lr])
+        found = prediction.detections._replace(labels=data_labels[prediction.detections.labels])
+        prediction = replace(prediction, detections=found.select(found.labels >= 0))
+        metric.process([tile], [prediction])
+        if show_dir:
+            _show(tile, prediction, records[tile.record], threshold, show_dir)
+    metrics = metric.evaluate(len(loader))
+    write_json(work_dir / "detections.json", coco_results(data, split, metric.detections))
+    write_json(work_dir / "ground_truth.json", coco_labels(data, split))
+    write_json(work_dir / "metrics.json", metrics, indent=2)
+    return metrics
+
+
+def _match_classes(file: ModelFile, data: LabelledData, records: list[Record]) -> np.ndarray:
+    """For each class of the model, the data's class of that name, or -1."""
+    known = file.description.classes
+    if len(known) == len(data.classes) == 1:
+        return np.array([0])  # "car" in one set is "vehicle" in the next
+    present = {data.classes[label] for record in records for label in record.objects.labels}
+    if unknown := sorted(present - set(known)):
+        raise UserError(
+            f"{data.root} has boxes of class '{unknown[0]}', but {file.path} knows only: {', '.join(known)}. "
+            "Rename the class, or train on this data."
+        )
+    return np.array([data.classes.index(name) if name in data.classes else -1 for name in known])
+
+
+def _show(tile: Tile, prediction: Prediction, record: Record, threshold: float, folder: Path) -> None:
+    place = "" if tile.core == record.image.bounds else f"_x{tile.core.x}_y{tile.core.y}"
+    # The number keeps images of one name in two folders apart.
+    with written_whole(folder / f"{tile.record + 1:04d}_{record.image.path.stem}{place}.png") as partial:
+        Image.fromarray(draw_strip(tile.sample, prediction, threshold)).save(partial, "PNG", compress_level=3)

@@ -1,0 +1,145 @@
+"""The deployed model together with what only training needs: the discriminator and the losses."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.model import BaseModel
+from mmengine.optim import OptimWrapper, OptimWrapperDict
+from torch import Tensor, nn
+
+from jsrdn.config import ModelSettings
+from jsrdn.engine.hardware import Hardware
+from jsrdn.errors import UserError
+from jsrdn.models.losses import ImageLoss
+from jsrdn.models.sr_detector import SRDetector
+from jsrdn.registry import build
+from jsrdn.structures import Prediction, Sample, SROutput, Tile, to_tensor
+
+ADVERSARIAL = "adversarial"
+
+
+class Trainer(BaseModel):
+    """While `joint` is False the SR network trains alone; then the detection loss joins in."""
+
+    def __init__(self, deployed: SRDetector, settings: ModelSettings, hardware: Hardware) -> None:
+        super().__init__()
+        self.deployed, self.hardware = deployed, hardware
+        self.joint = True
+        self.joint_only, self.cut_detection_gradient = settings.joint_only, settings.cut_detection_gradient
+        self.sr_learns = any(True for _ in deployed.sr.parameters())
+        configs = {name: config for name, config in settings.losses if config and self.sr_learns}
+        self.losses: Any = nn.ModuleDict({n: build(c, f"model.losses.{n}") for n, c in configs.items()})
+        self._check_losses()
+        self.discriminator: nn.Module | None = None
+        if ADVERSARIAL in self.losses:
+            self.discriminator = build(settings.discriminator or {}, "model.discriminator")
+        # fp16 gradients underflow unless the loss is scaled. bf16 has fp32's range.
+        self.scaler = torch.amp.GradScaler(hardware.device, enabled=hardware.precision == "fp16")
+        hardware.place(self)
+
+    def _check_losses(self) -> None:
+        for name, loss in self.losses.items():
+            if not (hasattr(loss, "for_generator") if name == ADVERSARIAL else isinstance(loss, ImageLoss)):
+                raise UserError(
+                    f"{type(loss).__name__} cannot be model.losses.{name}. See docs/configuration.md."
+                )
+            if getattr(loss, "on", None) == "edges" and not self.deployed.sr.makes_edges:
+                raise UserError(
+                    f"model.losses.{name} needs edges, and model.sr has no EEN. Set that loss to None."
+                )
+
+    def init_weights(self) -> None:
+        """Every weight is in place before the Runner starts, and it must not draw them again."""
+
+    def parts(self) -> dict[str, nn.Module]:
+        """The networks that learn, each under the name of its optimiser."""
+        parts = {
+            "sr": self.deployed.sr if self.sr_learns else None,
+            "detector": self.deployed.detector,
+            "discriminator": self.discriminator,
+        }
+        return {name: part for name, part in parts.items() if part is not None}
+
+    def forward(self, batch: Sequence[Sample]) -> tuple[dict[str, Tensor], Tensor | None]:
+        """The terms of the model's loss, and the discriminator's loss."""
+        lr = to_tensor([sample.lr for sample in batch], self.hardware.device)
+        hr = to_tensor([sample.hr for sample in batch], self.hardware.device)
+        output, ideal = self.deployed.sr(lr), self.deployed.sr.ideal(hr)
+        scored = _where_valid(output, ideal, np.stack([sample.valid for sample in batch]))
+        active = [name for name in self.losses if self.joint or name not in self.joint_only]
+        terms = {name: self.losses[name](scored, ideal) for name in active if name != ADVERSARIAL}
+        discriminator_loss = None
+        if ADVERSARIAL in active:
+            terms[ADVERSARIAL], discriminator_loss = self._adversarial_losses(scored.coarse, hr)
+        if self.joint:
+            # Before the detector, which would trip over NaN boxes without saying where they came from.
+            _require_finite(terms)
+            image = output.image.detach() if self.cut_detection_gradient else output.image
+            detection = self.deployed.detector.losses(image, [sample.objects for sample in batch])
+            terms |= {f"detection.{name}": value for name, value in detection.items()}
+        return terms, discriminator_loss
+
+    def _adversarial_losses(self, fake: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+        assert self.discriminator is not None
+        judge, loss = self.discriminator, self.losses[ADVERSARIAL]
+        real_logits = judge(real)
+        own = loss.for_discriminator(real_logits, judge(fake.detach()))
+        # Detached weights, so that the generator's loss leaves the discriminator alone. Freezing them
+        # would not do: autocast would reuse the casts above, which carry gradients.
+        frozen = {name: weight.detach() for name, weight in judge.named_parameters()}
+        return loss.for_generator(real_logits.detach(), torch.func.functional_call(judge, frozen, fake)), own
+
+    def train_step(self, data: Sequence[Sample], optim_wrapper: OptimWrapperDict) -> dict[str, float]:
+        with self.hardware.autocast():
+            terms, discriminator_loss = self(data)
+        total = torch.stack(list(terms.values())).sum()
+        learning = [
+            name for name in ("sr", "detector") if name in optim_wrapper and (self.joint or name == "sr")
+        ]
+        objective = total
+        if discriminator_loss is not None:
+            # The two graphs share no weights, so one backward pass serves both.
+            terms["discriminator"], objective = discriminator_loss, total + discriminator_loss
+            learning.append("discriminator")
+        values = _require_finite(terms | {"total": total})
+        self.scaler.scale(objective).backward()
+        for name in learning:
+            self._update(optim_wrapper[name])
+        self.scaler.update()
+        return {f"loss/{name}": value for name, value in values.items()}
+
+    def _update(self, wrapper: OptimWrapper) -> None:
+        if self.scaler.is_enabled():
+            self.scaler.unscale_(wrapper.optimizer)
+            if wrapper.clip_grad_kwargs:
+                wrapper._clip_grad()
+            self.scaler.step(wrapper.optimizer)
+        else:
+            wrapper.step()
+        wrapper.zero_grad()
+
+    def val_step(self, data: Sequence[Tile]) -> list[Prediction]:
+        with self.hardware.autocast():
+            return self.deployed([tile.sample.lr for tile in data], detect=self.joint)
+
+
+def _where_valid(output: SROutput, ideal: SROutput, valid: np.ndarray) -> SROutput:
+    """The output with the ideal in place of missing pixels, which then count in no loss."""
+    if valid.all():
+        return output
+    mask = torch.from_numpy(valid[:, None]).to(output.image.device)
+    fields: Any = (None if a is None else torch.where(mask, a, b) for a, b in zip(output, ideal, strict=True))
+    return SROutput(*fields)
+
+
+def _require_finite(terms: dict[str, Tensor]) -> dict[str, float]:
+    values = dict(zip(terms, torch.stack(list(terms.values())).tolist(), strict=True)) if terms else {}
+    for name, value in values.items():
+        if not np.isfinite(value):
+            raise UserError(
+                f"The loss term '{name}' is {value}, so training stopped. "
+                "Lower the learning rate or that term's weight, or set runtime.precision=fp32."
+            )
+    return values

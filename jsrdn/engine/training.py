@@ -1,0 +1,160 @@
+"""One training run, from its settings to final.safetensors."""
+
+import hashlib
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.config import Config
+from mmengine.hooks import Hook
+from mmengine.logging import MMLogger
+from mmengine.visualization import Visualizer
+from torch.utils.data import DataLoader
+
+from jsrdn.config import Settings
+from jsrdn.datasets.crops import RandomCrops
+from jsrdn.datasets.records import LabelledData, Record
+from jsrdn.engine.checkpoint import CHECKPOINT, FINAL, load_checkpoint
+from jsrdn.engine.hardware import Hardware, keep_freed_memory
+from jsrdn.engine.hooks import SampleHook, SaveHook, ScheduleHook
+from jsrdn.engine.optimizers import build_optimizers
+from jsrdn.engine.runner import QuietRunner, ResumingLoop
+from jsrdn.engine.testing import scored_records, tile_loader
+from jsrdn.engine.trainer import Trainer
+from jsrdn.errors import UserError
+from jsrdn.evaluation.metric import SplitMetric
+from jsrdn.files import write_json, written_whole
+from jsrdn.models.model_file import ModelFile
+from jsrdn.models.sr_detector import SRDetector
+
+LOG_INTERVAL = 20
+SAMPLE_CROPS = 4
+
+
+def build_trainer(
+    settings: Settings, classes: Sequence[str], hardware: Hardware, fresh: bool = True
+) -> Trainer:
+    """With `fresh` the detector gets its starting weights; without, the caller loads some."""
+    MMLogger.get_instance("jsrdn", log_level="WARNING")  # or MMEngine prints a line for every weight
+    torch.manual_seed(settings.seed)
+    deployed = SRDetector(settings.model.sr, settings.model.detector, classes)
+    if fresh:
+        torch.manual_seed(settings.seed + 1)  # whatever the SR network drew
+        deployed.detector.init_weights()
+    return Trainer(deployed, settings.model, hardware)
+
+
+def check_work_dir(work_dir: Path, resume: bool) -> bool:
+    """Whether there is a checkpoint to go on from. Refuses a folder whose model would be overwritten."""
+    if resume and (work_dir / CHECKPOINT).exists():
+        return True
+    if (work_dir / CHECKPOINT).exists():
+        raise UserError(f"{work_dir} holds an earlier run. Add --resume, or choose another --work-dir.")
+    if (work_dir / FINAL).exists():
+        raise UserError(f"{work_dir} holds a finished model. Choose another --work-dir.")
+    return False
+
+
+def train(
+    settings: Settings,
+    data: LabelledData,
+    work_dir: Path,
+    resume: bool = False,
+    init: Path | None = None,
+    hooks: Sequence[Hook] = (),
+) -> dict[str, float]:
+    """Trains, writes the model into `work_dir`, and returns its scores on val."""
+    resuming = check_work_dir(work_dir, resume)
+    schedule, batch = settings.schedule, settings.data.batch_size
+    train_records, val_records = scored_records(data, "train"), scored_records(data, "val")
+    start = ModelFile.read(init) if init and not resuming else None
+    hardware = Hardware.choose(settings.runtime)
+    trainer = build_trainer(settings, data.classes, hardware, fresh=not (resuming or start))
+    keep_freed_memory()
+    if start:
+        start.load_into(trainer.deployed)
+    if trainer.sr_learns and schedule.warmup_iters and not set(trainer.losses) - set(trainer.joint_only):
+        raise UserError(
+            "The warm-up has no loss to train on. Keep a pixel loss, or set schedule.warmup_iters=0."
+        )
+    optimizers = build_optimizers(trainer.parts(), settings.optimizers)
+
+    run = _identity(settings, data.classes, train_records)
+    # With nothing to warm up, a run starts at the joint phase, and so sees the same crops as any other.
+    first = 0 if trainer.sr_learns else schedule.warmup_iters
+    if resuming:
+        first = load_checkpoint(work_dir / CHECKPOINT, trainer, optimizers, run)
+
+    scale = trainer.deployed.sr.scale
+    crops = RandomCrops(train_records, settings.data, scale, settings.seed, schedule.iters * batch)
+    plain = settings.data.model_copy(update={"augment": [], "on_object": 1.0})
+    shown = RandomCrops(val_records, plain, scale, seed=0, length=SAMPLE_CROPS)
+    val_loader = tile_loader(val_records, trainer.deployed, hardware)
+    saver = SaveHook(schedule.checkpoint_interval, data.gsd, run)
+
+    _write_config(settings, work_dir / "config.py")
+    name = f"jsrdn-{uuid.uuid4().hex}"  # MMEngine shares loggers and visualisers that have one name
+    runner = QuietRunner(
+        model=trainer,
+        work_dir=str(work_dir),
+        train_dataloader=DataLoader(
+            crops,
+            batch,
+            sampler=range(first * batch, len(crops)),
+            num_workers=hardware.workers,
+            collate_fn=list,
+        ),
+        train_cfg={
+            "type": ResumingLoop,
+            "first": first,
+            "max_iters": schedule.iters,
+            "val_interval": schedule.val_interval,
+        },
+        optim_wrapper=optimizers,
+        val_dataloader=val_loader,
+        val_cfg={},
+        val_evaluator=[SplitMetric(val_records)],
+        default_hooks={
+            "logger": {"type": "LoggerHook", "interval": LOG_INTERVAL, "log_metric_by_epoch": False},
+            **dict.fromkeys(("checkpoint", "param_scheduler", "sampler_seed")),
+        },
+        custom_hooks=[
+            ScheduleHook(schedule, settings.seed),
+            SampleHook([shown[index] for index in range(SAMPLE_CROPS)]),
+            saver,
+            *hooks,
+        ],
+        log_processor={"by_epoch": False, "window_size": LOG_INTERVAL},
+        visualizer=Visualizer.get_instance(
+            name,
+            vis_backends=[{"type": "TensorboardVisBackend", "save_dir": str(work_dir / "tensorboard")}],
+            save_dir=str(work_dir),
+        ),
+        randomness={"seed": settings.seed},
+        env_cfg={"cudnn_benchmark": True},
+        experiment_name=name,
+    )
+    runner.train()
+    write_json(work_dir / "val_metrics.json", saver.metrics, indent=2)
+    return saver.metrics
+
+
+def _identity(settings: Settings, classes: list[str], records: list[Record]) -> Any:
+    """What must not change on resuming. The machine, and where the data lies on it, may."""
+    digest = hashlib.sha256()
+    for record in records:
+        digest.update(repr((record.image.path.name, record.bounds)).encode())
+        digest.update(record.objects.boxes.tobytes() + record.objects.labels.tobytes())
+    free: Any = {"runtime": True, "data": {"root"}, "schedule": {"val_interval", "checkpoint_interval"}}
+    return settings.model_dump(mode="json", exclude=free) | {
+        "classes": classes,
+        "labels": digest.hexdigest()[:16],
+    }
+
+
+def _write_config(settings: Settings, path: Path) -> None:
+    with written_whole(path) as partial:
+        content = {key: value for key, value in settings.model_dump().items() if value is not None}
+        partial.write_text(Config(content).pretty_text, encoding="utf-8")

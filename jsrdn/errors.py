@@ -1,0 +1,31 @@
+"""Errors that a user can mend."""
+
+import difflib
+from collections.abc import Iterable
+
+from pydantic import ValidationError
+
+
+class UserError(Exception):
+    """Names a cause and its remedy. Commands print it without a traceback and exit with status 2."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The sentence that follows an unknown name: the nearest valid one, or else the list."""
+    names = sorted(choices)
+    if close := difflib.get_close_matches(word, names, n=1):
+        return f"Did you mean '{close[0]}'?"
+    if 0 < len(names) <= 20:
+        return f"Choose from: {', '.join(names)}."
+    return "Check its spelling."
+
+
+def first_line(error: BaseException) -> str:
+    """A library's message, short enough to quote inside one of ours."""
+    if isinstance(error, ValidationError):
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"]))
+        reason = problem["msg"].removeprefix("Value error, ")
+        return f"{place}: {reason}" if place else reason
+    lines = str(error).strip().splitlines()
+    return lines[0][:300].rstrip(". ") if lines else type(error).__name__

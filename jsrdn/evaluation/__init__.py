@@ -1,0 +1,1 @@
+"""Scores for boxes and for images."""

@@ -1,0 +1,47 @@
+"""Detections and labels in COCO's format, so that any tool can score them again."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from jsrdn.datasets.records import LabelledData
+from jsrdn.evaluation.detection import xywh
+from jsrdn.structures import Detections, box_areas
+
+
+def coco_results(data: LabelledData, split: str, detections: Sequence[Detections]) -> list[dict[str, Any]]:
+    return [
+        {
+            "image_id": record.image_id,
+            "category_id": data.category_id(split, int(label)),
+            "bbox": xywh(box),
+            "score": float(score),
+        }
+        for record, found in zip(data.split(split), detections, strict=True)
+        for box, score, label in zip(*found, strict=True)
+    ]
+
+
+def coco_labels(data: LabelledData, split: str) -> dict[str, Any]:
+    """What was scored. YOLO and COWC have no image ids of their own: this says which file each one is."""
+    images: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
+    for record in data.split(split):
+        path, objects = record.image.path, record.objects
+        name = path.relative_to(data.root) if path.is_relative_to(data.root) else path
+        size = {"width": record.image.width, "height": record.image.height}
+        images.append({"id": record.image_id, "file_name": name.as_posix(), "scene": record.scene, **size})
+        for row, area in enumerate(box_areas(objects.boxes)):
+            annotations.append(
+                {
+                    "id": len(annotations) + 1,
+                    "image_id": record.image_id,
+                    "category_id": data.category_id(split, int(objects.labels[row])),
+                    "bbox": xywh(objects.boxes[row]),
+                    "area": float(area),
+                    "iscrowd": int(objects.crowd[row]),
+                }
+            )
+    categories = [
+        {"id": data.category_id(split, label), "name": name} for label, name in enumerate(data.classes)
+    ]
+    return {"info": {}, "images": images, "annotations": annotations, "categories": categories}

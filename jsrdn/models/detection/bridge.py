@@ -1,0 +1,141 @@
+"""The step from an SR image to a detector: range, colour order, padding, precision and boxes."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from mmdet.models.dense_heads import RPNHead
+from mmdet.structures import DetDataSample
+from mmengine.structures import InstanceData
+from torch import Tensor, nn
+
+from jsrdn.errors import UserError, first_line
+from jsrdn.models.detection.building import WHERE, build_detector
+from jsrdn.models.layers import IMAGENET_MEAN, IMAGENET_STD
+from jsrdn.structures import Detections, Objects
+
+# Heads that keep a fixed number of candidates get one for this many pixels: more than cars can pack.
+PIXELS_A_CANDIDATE = 16 * 16
+
+_IMAGENET_INPUT = {
+    "mean": [255 * value for value in IMAGENET_MEAN],
+    "std": [255 * value for value in IMAGENET_STD],
+    "bgr_to_rgb": True,
+}
+
+
+def _leave_mixed_precision(module: nn.Module, inputs: Any, features: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """After the features, heads compute coordinates, RoIs and losses, for which 8 bits are too few."""
+    torch.set_autocast_enabled(features[0].device.type, False)
+    return tuple(level.float() for level in features)
+
+
+class DetectorBridge(nn.Module):
+    """Runs any MMDetection detector on RGB images in 0–1, keeping the gradient to the image.
+
+    A nested detector never runs its `data_preprocessor`, so its mean, std, colour order and padding
+    are applied here. Without one, the input is normalised as for ImageNet.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, config: Mapping[str, Any], classes: int) -> None:
+        super().__init__()
+        self.net: Any = build_detector(config, classes)
+        wanted = config.get("data_preprocessor") or _IMAGENET_INPUT
+        if wanted.get("batch_augments"):
+            raise UserError(f"Remove {WHERE}.data_preprocessor.batch_augments; augment in data.augment.")
+        # MMDetection loads BGR, so a detector that asks for no swap expects BGR.
+        self.takes_bgr = not (wanted.get("bgr_to_rgb") or wanted.get("rgb_to_bgr"))
+        self.stride = max(32, wanted.get("pad_size_divisor", 1))
+        for name, default in (("mean", [0.0]), ("std", [1.0])):
+            values = torch.tensor(wanted.get(name) or default).view(-1, 1, 1) / 255
+            self.register_buffer(name, values, persistent=False)
+        last = self.net.neck if self.net.with_neck else self.net.backbone
+        last.register_forward_hook(_leave_mixed_precision)
+        self._caps = [
+            (head, key, head.test_cfg[key])
+            for head in self.net.modules()
+            if head is not self.net and getattr(head, "test_cfg", None)
+            for key in ("nms_pre", "max_per_img", "topk")
+            if key in head.test_cfg
+        ]
+
+    def init_weights(self) -> None:
+        """Draws the heads' weights and loads the pretrained ones."""
+        try:
+            self.net.init_weights()
+        except (OSError, KeyError) as error:
+            raise UserError(
+                f"Cannot initialise '{WHERE}': {first_line(error)}. Check its init_cfg."
+            ) from error
+
+    def losses(self, images: Tensor, objects: Sequence[Objects]) -> dict[str, Tensor]:
+        inputs, samples = self._prepare(images)
+        for sample, labelled in zip(samples, objects, strict=True):
+            sample.gt_instances = _instances(labelled[~labelled.crowd], images.device)
+            sample.ignored_instances = _instances(labelled[labelled.crowd], images.device)
+        results = self._run(inputs, samples, "loss")
+        # MMDetection's rule: a key with "loss" in it is a loss, given whole or level by level.
+        return {
+            name.replace("loss_", ""): torch.stack(
+                [part.mean() for part in (value if isinstance(value, list | tuple) else [value])]
+            ).sum()
+            for name, value in results.items()
+            if "loss" in name
+        }
+
+    def detect(self, images: Tensor) -> list[Detections]:
+        """Every box over the detector's own `score_thr`, however many there are."""
+        inputs, samples = self._prepare(images)
+        self._lift_caps(inputs.shape[-2] * inputs.shape[-1])
+        found = [result.pred_instances.numpy() for result in self._run(inputs, samples, "predict")]
+        return [
+            Detections(each.bboxes.astype(float), each.scores.astype(float), each.labels) for each in found
+        ]
+
+    def _run(self, inputs: Tensor, samples: list[DetDataSample], mode: str) -> Any:
+        device = inputs.device.type
+        # Entering the caller's state again restores it after `_leave_mixed_precision`.
+        with torch.autocast(device, torch.get_autocast_dtype(device), torch.is_autocast_enabled(device)):
+            return self.net(inputs, samples, mode=mode)
+
+    def _prepare(self, images: Tensor) -> tuple[Tensor, list[DetDataSample]]:
+        height, width = images.shape[-2:]
+        inputs = ((images.flip(1) if self.takes_bgr else images) - self.mean) / self.std
+        if height % self.stride or width % self.stride:
+            inputs = F.pad(inputs, (0, -width % self.stride, 0, -height % self.stride))
+        padded = tuple(inputs.shape[-2:])
+        frame = {
+            "img_shape": (height, width),
+            "ori_shape": (height, width),
+            "pad_shape": padded,
+            "batch_input_shape": padded,
+            "scale_factor": (1.0, 1.0),
+            "border": (0, height, 0, width),  # CenterNet subtracts it from its boxes
+        }
+        return inputs, [DetDataSample(metainfo=frame) for _ in images]
+
+    def _lift_caps(self, pixels: int) -> None:
+        if hasattr(self.net, "num_queries"):
+            return  # a DETR cannot return more boxes than it has queries
+        for head, key, configured in self._caps:
+            if key == "topk":
+                head.test_cfg[key] = pixels // PIXELS_A_CANDIDATE
+            elif isinstance(head, RPNHead):
+                # Proposals have no score threshold, so without any limit every anchor would be one.
+                head.test_cfg[key] = max(
+                    configured, pixels // PIXELS_A_CANDIDATE * (4 if key == "nms_pre" else 1)
+                )
+            else:
+                head.test_cfg[key] = sys.maxsize
+
+
+def _instances(objects: Objects, device: torch.device) -> InstanceData:
+    return InstanceData(
+        bboxes=torch.as_tensor(objects.boxes, dtype=torch.float32, device=device),
+        labels=torch.as_tensor(objects.labels, device=device),
+    )

@@ -1,0 +1,120 @@
+"""The model file: weights and their description in one safetensors file. docs/files.md has the format."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from jsrdn.config import first_difference
+from jsrdn.errors import UserError, first_line
+from jsrdn.files import written_whole
+from jsrdn.models.sr_detector import SRDetector
+
+FORMAT_VERSION = 1
+METADATA_KEY = "jsrdn"
+TRAINING_PREFIX = "training."  # the tensors that only a checkpoint has
+
+# Where a run's first weights came from says nothing about the trained model, and may be a private path.
+_ORIGIN_KEYS = {"pretrained", "init_cfg"}
+# These change how a network is trained or its boxes filtered, not what its weights mean.
+_USAGE_KEYS = {"train_cfg", "test_cfg", "freeze_norm"}
+
+
+class Description(BaseModel):
+    format_version: int = FORMAT_VERSION
+    sr: dict[str, Any]
+    detector: dict[str, Any]
+    scale: int
+    bands: int
+    value_range: list[tuple[float, float]]  # for each band, the stored values that become 0 and 1
+    gsd: float | None  # metres an HR pixel
+    classes: list[str] = Field(min_length=1)
+    score_threshold: float = Field(ge=0, le=1)
+    training: dict[str, Any] | None = None  # only in a checkpoint
+
+
+def _without(node: Any, keys: set[str]) -> Any:
+    if isinstance(node, Mapping):
+        return {key: _without(value, keys) for key, value in node.items() if key not in keys}
+    return [_without(value, keys) for value in node] if isinstance(node, list | tuple) else node
+
+
+def describe(model: SRDetector, gsd: float | None, score_threshold: float) -> Description:
+    return Description(
+        **_without(model.parts, _ORIGIN_KEYS),
+        scale=model.sr.scale,
+        bands=model.sr.bands,
+        value_range=[(0, 255)] * model.sr.bands,
+        gsd=gsd,
+        classes=model.classes,
+        score_threshold=score_threshold,
+    )
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    path: Path
+    description: Description
+    tensors: dict[str, Tensor]
+
+    @classmethod
+    def read(cls, path: Path) -> "ModelFile":
+        """Reads numbers and JSON only: nothing in the file is run or built."""
+        if not path.is_file():
+            raise UserError(
+                f"There is no model file {path}. Training writes final.safetensors in its folder."
+            )
+        try:
+            with safe_open(path, framework="pt") as file:
+                content = json.loads((file.metadata() or {})[METADATA_KEY])
+                if content["format_version"] > FORMAT_VERSION:
+                    raise UserError(
+                        f"{path} has the newer format {content['format_version']}. Upgrade JSRDN."
+                    )
+                names = file.keys()
+                return cls(path, Description.model_validate(content), {n: file.get_tensor(n) for n in names})
+        except (SafetensorError, KeyError, TypeError, ValueError) as error:
+            raise UserError(
+                f"{path} is damaged or is no JSRDN model file ({first_line(error)}). "
+                "Use a .safetensors file that training wrote."
+            ) from error
+
+    def write(self) -> None:
+        tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in self.tensors.items()}
+        for name, tensor in tensors.items():
+            if not tensor.isfinite().all():
+                raise UserError(
+                    f"'{name}' is not finite, so {self.path} was not saved. Lower the learning rate."
+                )
+        content = json.dumps(self.description.model_dump())
+        try:
+            with written_whole(self.path) as partial:
+                save_file(tensors, partial, {METADATA_KEY: content})
+        except SafetensorError as error:
+            raise UserError(f"Cannot write {self.path}: {first_line(error)}. Free some space.") from error
+
+    def load_into(self, model: SRDetector) -> None:
+        """Strictly. Equal shapes are not enough: the literal EEN has those of the default one."""
+        stored = {"sr": self.description.sr, "detector": self.description.detector}
+        ours, theirs = (_without(parts, _ORIGIN_KEYS | _USAGE_KEYS) for parts in (model.parts, stored))
+        if difference := first_difference(ours, theirs, "model"):
+            raise UserError(
+                f"The weights in {self.path} don't fit this config: {difference}.\n"
+                "Use the config that they were trained with: config.py in their work folder."
+            )
+        self.fill(model, {k: v for k, v in self.tensors.items() if not k.startswith(TRAINING_PREFIX)})
+
+    def fill(self, module: nn.Module, tensors: Mapping[str, Tensor]) -> None:
+        ours = {name: list(tensor.shape) for name, tensor in module.state_dict().items()}
+        if difference := first_difference(ours, {name: list(t.shape) for name, t in tensors.items()}):
+            raise UserError(
+                f"The weights in {self.path} don't fit the model: the shape of {difference}.\n"
+                "Use weights that were trained with this config and as many classes."
+            )
+        module.load_state_dict(tensors)

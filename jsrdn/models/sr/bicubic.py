@@ -1,0 +1,18 @@
+"""The control: interpolation in the place of a network."""
+
+from torch import Tensor
+
+from jsrdn.models.sr.base import SRNetwork
+from jsrdn.raster.resample import enlarge
+from jsrdn.registry import MODELS
+from jsrdn.structures import SROutput
+
+
+@MODELS.register_module()
+class Bicubic(SRNetwork):
+    def __init__(self, scale: int = 4, bands: int = 3) -> None:
+        super().__init__(scale, bands, margin=2)
+
+    def forward(self, lr: Tensor) -> SROutput:
+        image = enlarge(lr, self.scale)
+        return SROutput(image, image)

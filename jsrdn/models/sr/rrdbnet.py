@@ -1,0 +1,80 @@
+"""ESRGAN's generator: a trunk of residual-in-residual dense blocks (RRDBs)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from jsrdn.models.layers import SLOPE, SubPixel, conv, leaky
+from jsrdn.models.sr.base import SRNetwork
+from jsrdn.raster.resample import enlarge
+from jsrdn.registry import MODELS
+from jsrdn.structures import SROutput
+
+RESIDUAL_SCALE = 0.2
+# The receptive field grows by 15 pixels an RRDB, but scaled residuals leave the far ones no weight.
+TRUNK_MARGIN = 16
+
+
+class DenseBlock(nn.Module):
+    """Five convolutions, each of which sees the input and all the outputs before it."""
+
+    def __init__(self, width: int, growth: int) -> None:
+        super().__init__()
+        self.grow = nn.ModuleList(conv(width + i * growth, growth, gain=0.1) for i in range(4))
+        self.fuse = conv(width + 4 * growth, width, gain=0.1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        seen = features
+        for layer in self.grow:
+            seen = torch.cat([seen, F.leaky_relu(layer(seen), SLOPE, inplace=True)], dim=1)
+        return features.add(self.fuse(seen), alpha=RESIDUAL_SCALE)
+
+
+class RRDB(nn.Sequential):
+    def __init__(self, width: int, growth: int) -> None:
+        super().__init__(*(DenseBlock(width, growth) for _ in range(3)))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features.add(super().forward(features), alpha=RESIDUAL_SCALE)
+
+
+@MODELS.register_module()
+class RRDBNet(SRNetwork):
+    """The defaults are the paper's network.
+
+    `upsampler="subpixel"` does all the work at LR size. `bicubic_skip` makes the network a correction
+    to the bicubic image that starts at zero, which a short schedule needs.
+    """
+
+    def __init__(
+        self,
+        scale: int = 4,
+        bands: int = 3,
+        width: int = 64,
+        blocks: int = 23,
+        growth: int = 32,
+        upsampler: str = "nearest",
+        bicubic_skip: bool = False,
+    ) -> None:
+        super().__init__(scale, bands, margin=TRUNK_MARGIN + 4)
+        self.bicubic_skip = bicubic_skip
+        self.head = conv(bands, width)
+        self.trunk = nn.Sequential(*(RRDB(width, growth) for _ in range(blocks)), conv(width, width))
+        last_gain = 0.0 if bicubic_skip else None
+        layers: list[nn.Module] = []
+        if upsampler == "nearest":
+            for factor in (2, 2) if scale == 4 else (scale,):
+                layers += [nn.Upsample(scale_factor=factor), conv(width, width), leaky()]
+            layers += [conv(width, width), leaky(), conv(width, bands, gain=last_gain)]
+        elif upsampler == "subpixel":
+            layers += [conv(width, 2 * width), leaky(), SubPixel(2 * width, bands, scale, last_gain)]
+        else:
+            raise ValueError(f"upsampler must be 'nearest' or 'subpixel', not {upsampler!r}")
+        self.tail = nn.Sequential(*layers)
+
+    def forward(self, lr: Tensor) -> SROutput:
+        # Centred input learns faster, and bf16 holds it more exactly.
+        features = self.head(lr - 0.5)
+        detail = self.tail(features + self.trunk(features)).float()
+        image = detail + (enlarge(lr, self.scale) if self.bicubic_skip else 0.5)
+        return SROutput(image, image)

@@ -1,0 +1,55 @@
+"""The model that is deployed: LR in, a sharper image and boxes out."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from jsrdn.errors import UserError
+from jsrdn.models.detection import DetectorBridge
+from jsrdn.models.sr.base import build_sr
+from jsrdn.registry import MODELS
+from jsrdn.structures import Prediction, to_pixels, to_tensor
+
+DETECTOR_MARGIN = 96  # HR pixels: a lorry on a tile's edge is seen whole, with its surroundings
+
+
+@MODELS.register_module()
+class SRDetector(nn.Module):
+    def __init__(self, sr: Mapping[str, Any], detector: Mapping[str, Any], classes: Sequence[str]) -> None:
+        super().__init__()
+        self.parts = {"sr": sr, "detector": detector}
+        self.classes = list(classes)
+        # First, so that under one seed every ablation starts from the same detector.
+        self.detector = DetectorBridge(detector, len(self.classes))
+        self.sr = build_sr(sr, "model.sr")
+        if self.sr.bands != 3:
+            raise UserError(f"Images are read as RGB, but model.sr has bands={self.sr.bands}. Set it to 3.")
+
+    @property
+    def tile_grid(self) -> int:
+        """Tiles start on multiples of this many HR pixels, so that a result doesn't depend on the tile."""
+        return math.lcm(self.sr.scale, self.detector.stride)
+
+    @property
+    def tile_margin(self) -> int:
+        """The context that a tile needs, in HR pixels."""
+        needed = (self.sr.margin or 0) * self.sr.scale + DETECTOR_MARGIN
+        return math.ceil(needed / self.tile_grid) * self.tile_grid
+
+    @torch.no_grad()
+    def forward(self, lr: list[np.ndarray], detect: bool = True) -> list[Prediction]:
+        """Takes H×W×3 uint8 images of one size."""
+        output = self.sr(to_tensor(lr, self.detector.mean.device))
+        detections = self.detector.detect(output.image) if detect else None
+        return [
+            Prediction(
+                to_pixels(image),
+                None if output.edges is None else output.edges[index].permute(1, 2, 0).cpu().numpy(),
+                None if detections is None else detections[index],
+            )
+            for index, image in enumerate(output.image)
+        ]

@@ -1,0 +1,1 @@
+"""Pixels in: reading images by window, and changing their resolution."""

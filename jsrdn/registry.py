@@ -1,0 +1,46 @@
+"""The registry of model parts, and building from a config with errors that name the key."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from mmengine.registry import MODELS as MMENGINE_MODELS
+from mmengine.registry import Registry
+
+from jsrdn.errors import UserError, first_line, suggest
+
+MODELS = Registry("model", parent=MMENGINE_MODELS, scope="jsrdn", locations=["jsrdn.models"])
+
+
+def accepted_keys(cls: type) -> set[str]:
+    """The keywords of a constructor, and of the base classes that it hands `**kwargs` to."""
+    keys: set[str] = set()
+    for base in cls.__mro__[:-1]:
+        if "__init__" in vars(base):
+            parameters = list(inspect.signature(vars(base)["__init__"]).parameters.values())[1:]
+            keys |= {p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+            if all(p.kind is not p.VAR_KEYWORD for p in parameters):
+                break
+    return keys
+
+
+def construct(classes: Mapping[str, Any], config: Mapping[str, Any], where: str, **given: Any) -> Any:
+    """Builds the class that `config["type"]` names. `where` is the config's key, for messages."""
+    if not isinstance(config, Mapping) or "type" not in config:
+        raise UserError(f"Config key '{where}' must be a dict with a 'type'.")
+    options = dict(config)
+    name = str(options.pop("type")).removeprefix("jsrdn.")
+    if name not in classes:
+        raise UserError(f"Config key '{where}' has the unknown type '{name}'. {suggest(name, classes)}")
+    known = accepted_keys(classes[name]) - given.keys()
+    if unknown := sorted(options.keys() - known):
+        raise UserError(f"Unknown config key '{where}.{unknown[0]}'. {suggest(unknown[0], known)}")
+    try:
+        return classes[name](**options, **given)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"Cannot build '{where}': {first_line(error)}. Correct it in the config.") from error
+
+
+def build(config: Mapping[str, Any], where: str) -> Any:
+    """Builds a registered model part."""
+    return construct(MODELS.module_dict, config, where)

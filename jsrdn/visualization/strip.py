@@ -1,0 +1,53 @@
+"""LR, edges, SR with its boxes, and HR with the labels, side by side."""
+
+import cv2
+import numpy as np
+import torch
+
+from jsrdn.models.sr.edge_enhanced import laplacian
+from jsrdn.raster.resample import repeat_pixels
+from jsrdn.structures import Prediction, Sample, to_tensor
+
+FOUND = (255, 214, 0)
+LABELLED = (0, 229, 255)
+TITLE_HEIGHT = 26
+GUTTER = 4
+
+
+def draw_strip(sample: Sample, prediction: Prediction, threshold: float) -> np.ndarray:
+    """An RGB picture. A network without an EEN shows the Laplacian of its image as its edges."""
+    boxes = np.zeros((0, 4))
+    if (found := prediction.detections) is not None:
+        boxes = found.boxes[found.scores >= threshold]
+    edges = prediction.edges
+    if edges is None:
+        edges = torch.permute(laplacian(to_tensor([prediction.image]))[0], (1, 2, 0)).numpy()
+    labelled = sample.objects.boxes[~sample.objects.crowd]
+    panels = {
+        "LR input": repeat_pixels(sample.lr, len(sample.hr) // len(sample.lr)),
+        "Laplacian" if prediction.edges is None else "Enhanced edges": _edge_picture(edges),
+        f"SR, {len(boxes)} found": _with_boxes(prediction.image, boxes, FOUND),
+        f"HR, {len(labelled)} labelled": _with_boxes(sample.hr, labelled, LABELLED),
+    }
+    return np.hstack([_titled(picture, title) for title, picture in panels.items()])[:, :-GUTTER]
+
+
+def _edge_picture(edges: np.ndarray) -> np.ndarray:
+    strength = np.abs(edges).mean(axis=2)
+    grey = np.clip(strength / max(float(np.percentile(strength, 99.5)), 1e-6), 0, 1)
+    return np.dstack([(255 * grey).astype(np.uint8)] * 3)
+
+
+def _with_boxes(image: np.ndarray, boxes: np.ndarray, colour: tuple[int, int, int]) -> np.ndarray:
+    picture = image.copy()
+    for x1, y1, x2, y2 in boxes.round().astype(int).tolist():
+        cv2.rectangle(picture, (x1, y1), (x2 - 1, y2 - 1), colour, 1)
+    return picture
+
+
+def _titled(picture: np.ndarray, title: str) -> np.ndarray:
+    framed = np.pad(picture, ((TITLE_HEIGHT, 0), (0, GUTTER), (0, 0)), constant_values=255)
+    cv2.putText(
+        framed, title, (4, TITLE_HEIGHT - 8), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (0, 0, 0), 1, cv2.LINE_AA
+    )
+    return framed
