@@ -1,5 +1,6 @@
 """Reading a config file, and refusing keys that nothing would read."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -127,10 +128,11 @@ def load_settings(path: Path, options: Mapping[str, Any] | None = None) -> Setti
         packaged = [str(p.relative_to(CONFIGS)) for p in CONFIGS.rglob("*.py") if "_base_" not in p.parts]
         raise UserError(f"There is no config {path}. {suggest(path.name, packaged)}")
     try:
-        content = Config.fromfile(found).to_dict()
+        everything = Config.fromfile(found, lazy_import=False).to_dict()
+        content = {key: value for key, value in everything.items() if not key.startswith("_")}
+        json.dumps(content)  # a model file stores its parts as JSON
     except Exception as error:  # a config is a program, and can fail in any way
         raise UserError(f"Cannot read {path}: {first_line(error)}. Correct the config.") from error
-    content = {key: value for key, value in content.items() if not key.startswith("_")}
     for key, value in (options or {}).items():
         _assign(content, key, value)
     try:

@@ -39,8 +39,9 @@ class Record:
         hr_size, lr_size = (self.image.width, self.image.height), (self.lr.width, self.lr.height)
         if any(abs(hr - lr * scale) >= scale for hr, lr in zip(hr_size, lr_size, strict=True)):
             raise UserError(
-                f"{self.lr.path} is {lr_size[0]}×{lr_size[1]} and {self.image.path} is {hr_size[0]}×{hr_size[1]}, "
-                f"but the model's scale is {scale}. Remake the LR image, or remove the LR folder."
+                f"{self.lr.path} is {lr_size[0]}×{lr_size[1]} and {self.image.path} is "
+                f"{hr_size[0]}×{hr_size[1]}, but the model's scale is {scale}. "
+                "Remake the LR image, or remove the LR folder."
             )
 
     def read(self, window: Window, scale: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:

@@ -53,10 +53,13 @@ def _hold_out(records: list[Record], names: list[str]) -> dict[str, list[Record]
     splits: dict[str, list[Record]] = {name: [] for name in ["train", *names]}
     # Hashing mixes the places, which sort together by name.
     order = sorted(scenes, key=lambda scene: hashlib.sha256(scene.encode(errors="replace")).digest())
-    labelled = [scene for scene in order if any(record.objects.count for record in scenes[scene])]
+    labelled: list[str] = []
+    bare: list[str] = []
+    for scene in order:
+        (labelled if any(record.objects.count for record in scenes[scene]) else bare).append(scene)
     if len(labelled) > len(names):
         # Scenes with and without objects are dealt apart, so that each split has some to find.
-        for group, least in ((labelled, 1), (sorted(scenes.keys() - set(labelled), key=order.index), 0)):
+        for group, least in ((labelled, 1), (bare, 0)):
             each = max(least, round(len(group) * HELD_OUT_SHARE))
             for position, scene in enumerate(group):
                 turn = position // each if each else len(names)

@@ -130,7 +130,9 @@ def _where_valid(output: SROutput, ideal: SROutput, valid: np.ndarray) -> SROutp
     if valid.all():
         return output
     mask = torch.from_numpy(valid[:, None]).to(output.image.device)
-    fields: Any = (None if a is None else torch.where(mask, a, b) for a, b in zip(output, ideal, strict=True))
+    fields: Any = (
+        a if a is None or b is None else a.where(mask, b) for a, b in zip(output, ideal, strict=True)
+    )
     return SROutput(*fields)
 
 

@@ -23,7 +23,7 @@ from jsrdn.engine.optimizers import build_optimizers
 from jsrdn.engine.runner import QuietRunner, ResumingLoop
 from jsrdn.engine.testing import scored_records, tile_loader
 from jsrdn.engine.trainer import Trainer
-from jsrdn.errors import UserError
+from jsrdn.errors import UserError, first_line
 from jsrdn.evaluation.metric import SplitMetric
 from jsrdn.files import write_json, written_whole
 from jsrdn.models.model_file import ModelFile
@@ -37,13 +37,25 @@ def build_trainer(
     settings: Settings, classes: Sequence[str], hardware: Hardware, fresh: bool = True
 ) -> Trainer:
     """With `fresh` the detector gets its starting weights; without, the caller loads some."""
-    MMLogger.get_instance("jsrdn", log_level="WARNING")  # or MMEngine prints a line for every weight
+    if not MMLogger.check_instance_created("jsrdn"):
+        MMLogger.get_instance("jsrdn", log_level="WARNING")  # or MMEngine prints a line for every weight
     torch.manual_seed(settings.seed)
     deployed = SRDetector(settings.model.sr, settings.model.detector, classes)
     if fresh:
         torch.manual_seed(settings.seed + 1)  # whatever the SR network drew
         deployed.detector.init_weights()
+    _try_out(deployed)
     return Trainer(deployed, settings.model, hardware)
+
+
+def _try_out(model: SRDetector) -> None:
+    """A detector whose parts don't fit each other would otherwise fail only after the warm-up."""
+    try:
+        model.eval().detector.detect(torch.zeros(1, 3, 64, 64))
+    except (AssertionError, AttributeError, RuntimeError) as error:
+        raise UserError(
+            f"model.detector cannot run: {first_line(error)}. Correct it in the config."
+        ) from error
 
 
 def check_work_dir(work_dir: Path, resume: bool) -> bool:
@@ -94,7 +106,7 @@ def train(
     val_loader = tile_loader(val_records, trainer.deployed, hardware)
     saver = SaveHook(schedule.checkpoint_interval, data.gsd, run)
 
-    _write_config(settings, work_dir / "config.py")
+    _write_config(settings, work_dir / "resolved_config.py")
     name = f"jsrdn-{uuid.uuid4().hex}"  # MMEngine shares loggers and visualisers that have one name
     runner = QuietRunner(
         model=trainer,

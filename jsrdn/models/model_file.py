@@ -106,7 +106,7 @@ class ModelFile:
         if difference := first_difference(ours, theirs, "model"):
             raise UserError(
                 f"The weights in {self.path} don't fit this config: {difference}.\n"
-                "Use the config that they were trained with: config.py in their work folder."
+                "Use the config that they were trained with: resolved_config.py in their work folder."
             )
         self.fill(model, {k: v for k, v in self.tensors.items() if not k.startswith(TRAINING_PREFIX)})
 

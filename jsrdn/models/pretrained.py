@@ -29,8 +29,10 @@ def load_pretrained(module: nn.Module, name: str, source: bool | str, where: str
                 str(Path(str(source)).resolve(strict=True)), weights_only=True
             )
         else:
-            hub_id = timm.models.get_pretrained_cfg(name, allow_unregistered=False).hf_hub_id
-            found = timm.models.load_state_dict_from_hf(hub_id, weights_only=True)
+            published = timm.models.get_pretrained_cfg(name)
+            if not (published and published.hf_hub_id):
+                raise LookupError("timm publishes none")
+            found = timm.models.load_state_dict_from_hf(published.hf_hub_id, weights_only=True)
     except Exception as error:  # the hub client, safetensors and torch each have errors of their own
         raise UserError(
             f"Cannot get {origin}: {first_line(error)}.\n"

@@ -121,6 +121,8 @@ class Image:
                 for index, colour in file.colormap(1).items():
                     palette[index] = colour[:3]
                 pixels = palette[pixels[..., 0]]
+            elif (bits := int(file.tags(1, ns="IMAGE_STRUCTURE").get("NBITS", 8))) < 8:
+                pixels = np.round(pixels * (255 / (2**bits - 1))).astype(np.uint8)
             if MaskFlags.all_valid in file.mask_flag_enums[bands[0] - 1]:
                 valid = np.ones(pixels.shape[:2], bool)
             else:
@@ -132,7 +134,7 @@ class Image:
         return pixels[steps].copy(), valid[steps].copy()
 
 
-@cached(LRUCache(CACHE_BYTES, getsizeof=lambda arrays: sum(array.nbytes for array in arrays)))
+@cached(LRUCache(CACHE_BYTES, getsizeof=lambda pair: pair[0].nbytes + pair[1].nbytes))
 def _decoded(image: Image) -> tuple[np.ndarray, np.ndarray]:
     return image._decode(image.bounds)
 

@@ -144,7 +144,8 @@ def _records(folder: Folder, path: Path, content: _File, labels: dict[int, int])
         for row, area in zip(own, visible, strict=True):
             if min(area, *row.bbox[2:]) <= 0:
                 raise UserError(
-                    f"{path}: the box {list(row.bbox)} is empty or outside {entry.file_name}. Correct or remove it."
+                    f"{path}: the box {list(row.bbox)} is empty or outside {entry.file_name}. "
+                    "Correct or remove it."
                 )
         records.append(Record(image, objects, entry.id, entry.scene or folder.name_of(image.path)))
     boxes = [annotation.bbox for annotation in content.annotations]

@@ -36,7 +36,7 @@ def read_yolo(folder: Folder) -> LabelledData | None:
         if entries in (None, "", "null", "~"):
             continue
         for entry in entries if isinstance(entries, list) else [entries]:
-            images = _listed_images(folder, path, str(content.get("path", "")), str(entry))
+            images = _listed_images(folder, str(content.get("path", "")), str(entry))
             # Roboflow lists a test folder even where it exported none.
             if not images and split != "test":
                 raise UserError(
@@ -64,15 +64,19 @@ def _class_names(path: Path, content: Any) -> dict[int, str]:
         ) from error
 
 
-def _listed_images(folder: Folder, description: Path, base: str, entry: str) -> list[Path]:
-    here = description.parent
-    entry, base = entry.replace("\\", "/"), base.replace("\\", "/")
-    # Paths are often those of the machine that wrote the file, and Roboflow's start with a spurious `..`.
-    parts = Path(entry.removeprefix("../")).parts
-    tails = [here.joinpath(*parts[start:]) for start in range(len(parts) - 1, -1, -1) if parts[start] != "/"]
-    for place in (*tails[::-1][:1], here / base / entry, *tails[::-1][1:-1]):
+def _tails(text: str) -> list[Path]:
+    """A path and its ever shorter ends. Paths are often those of the machine that wrote the file."""
+    parts = Path(text.strip().replace("\\", "/")).parts
+    return [Path(*parts[start:]) for start in range(len(parts))]
+
+
+def _listed_images(folder: Folder, base: str, entry: str) -> list[Path]:
+    # Roboflow's paths start with a spurious `..`. A bare `images` would be every split at once.
+    first, *shorter = _tails(entry.removeprefix("../")) or [Path()]
+    for tail in (first, Path(base, entry), *(tail for tail in shorter if tail != Path("images"))):
+        place = folder.root / tail
         if place.is_dir():
-            return [path for path in Folder(place).images if "labels" not in path.relative_to(place).parts]
+            return Folder(place).images
         if place.is_file():
             return [
                 _listed_image(folder, place, line) for line in read_text(place).splitlines() if line.strip()
@@ -81,9 +85,7 @@ def _listed_images(folder: Folder, description: Path, base: str, entry: str) -> 
 
 
 def _listed_image(folder: Folder, listing: Path, line: str) -> Path:
-    parts = Path(line.strip().replace("\\", "/")).parts
-    tails = [Path(*parts[start:]) for start in range(len(parts))]
-    if path := folder.find(*(base / tail for tail in tails for base in (listing.parent, folder.root))):
+    if path := folder.find(*(base / tail for tail in _tails(line) for base in (listing.parent, folder.root))):
         return path
     raise UserError(f"{listing} lists {line.strip()}, which does not exist. Add it, or remove the line.")
 

@@ -26,7 +26,8 @@ class TimmBackbone(nn.Module):
         options: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
-        self.network, self.pretrained, self.freeze_norm = network, pretrained, freeze_norm
+        self.network, self.pretrained = network, pretrained
+        self.freeze_norm = freeze_norm and bool(pretrained)  # from scratch there are no statistics to keep
         self.body = create_network(network, features_only=True, out_indices=out_indices, **(options or {}))
 
     def init_weights(self) -> None:

@@ -19,7 +19,7 @@ from jsrdn.structures import Detections, Objects
 # Heads that keep a fixed number of candidates get one for this many pixels: more than cars can pack.
 PIXELS_A_CANDIDATE = 16 * 16
 
-_IMAGENET_INPUT = {
+_IMAGENET_INPUT: dict[str, Any] = {
     "mean": [255 * value for value in IMAGENET_MEAN],
     "std": [255 * value for value in IMAGENET_STD],
     "bgr_to_rgb": True,
@@ -44,7 +44,7 @@ class DetectorBridge(nn.Module):
 
     def __init__(self, config: Mapping[str, Any], classes: int) -> None:
         super().__init__()
-        self.net: Any = build_detector(config, classes)
+        self.net = build_detector(config, classes)
         wanted = config.get("data_preprocessor") or _IMAGENET_INPUT
         if wanted.get("batch_augments"):
             raise UserError(f"Remove {WHERE}.data_preprocessor.batch_augments; augment in data.augment.")
@@ -56,7 +56,7 @@ class DetectorBridge(nn.Module):
             self.register_buffer(name, values, persistent=False)
         last = self.net.neck if self.net.with_neck else self.net.backbone
         last.register_forward_hook(_leave_mixed_precision)
-        self._caps = [
+        self._caps: list[tuple[Any, str, int]] = [
             (head, key, head.test_cfg[key])
             for head in self.net.modules()
             if head is not self.net and getattr(head, "test_cfg", None)

@@ -1,8 +1,10 @@
 """From a detector's config to the detector, refusing what MMDetection would ignore in silence."""
 
-import difflib
+import inspect
+import re
 import warnings
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import mmdet.models  # noqa: F401  (registers the detectors)
@@ -17,14 +19,13 @@ from jsrdn.registry import accepted_keys
 
 WHERE = "model.detector"
 
-# `train_cfg` and `test_cfg` are plain dicts, and each head reads its own keys from them. These are the
-# keys of MMDetection's configs; one that is not here but looks like one of them is taken for a slip.
-_FREE_KEYS = {
-    *("rpn", "rpn_proposal", "rcnn", "assigner", "sampler", "initial_assigner", "initial_epoch"),
-    *("allowed_border", "pos_weight", "debug", "nms", "nms_pre", "nms_post", "max_per_img", "score_thr"),
-    *("min_bbox_size", "conf_thr", "topk", "local_maximum_kernel", "iou_threshold", "iou_thr", "min_score"),
-    *("score_threshold", "class_agnostic", "split_thr", "max_num", "mask_thr", "mask_thr_binary"),
+# Keys of `train_cfg` and `test_cfg` that MMDetection's own configs carry, whether or not a head reads them.
+_CUSTOMARY_KEYS = {"debug", "min_bbox_size", "allowed_border", "pos_weight"}
+_NMS_KEYS = {
+    *("iou_threshold", "score_threshold", "offset", "max_num", "class_agnostic", "split_thr"),
+    *("sigma", "min_score", "method"),
 }
+_NMS_TYPES = ("nms", "soft_nms")
 
 
 def _dicts_in(node: Any, where: str) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -37,33 +38,54 @@ def _dicts_in(node: Any, where: str) -> Iterator[tuple[str, dict[str, Any]]]:
             yield from _dicts_in(value, f"{where}.{index}")
 
 
-def _check_keys(node: dict[str, Any], where: str) -> None:
+def _class_of(node: dict[str, Any]) -> type | None:
     name = node.get("type")
     cls = (MMDET_MODELS.get(name) or TASK_UTILS.get(name)) if isinstance(name, str) else None
     # Layer configs carry keys for their builder, such as `requires_grad`; torch checks the rest.
-    if isinstance(cls, type) and cls.__module__.startswith(("mmdet.", "jsrdn.")):
-        known = accepted_keys(cls)
-        unknown = [key for key in node if key not in {*known, "type", "_scope_"}]
-    elif ".train_cfg" in where or ".test_cfg" in where:
-        known = _FREE_KEYS
-        unknown = [k for k in node if k not in known and difflib.get_close_matches(k, known, cutoff=0.8)]
-    else:
-        return
-    if unknown:
+    return cls if isinstance(cls, type) and cls.__module__.startswith(("mmdet.", "jsrdn.")) else None
+
+
+def _refuse_unknown(node: dict[str, Any], where: str, known: set[str]) -> None:
+    if unknown := sorted(node.keys() - known - {"type", "_scope_"}):
         raise UserError(f"Unknown config key '{where}.{unknown[0]}'. {suggest(unknown[0], known)}")
 
 
-def build_detector(config: Mapping[str, Any], classes: int) -> nn.Module:
+def _words_in_source(detector: nn.Module) -> set[str]:
+    """`train_cfg` and `test_cfg` have no schema, but a key that no part's code mentions is never read."""
+    classes = {cls for module in detector.modules() for cls in type(module).__mro__}
+    files = {
+        inspect.getfile(cls)
+        for cls in classes
+        if not cls.__module__.startswith(("torch", "timm", "builtins"))
+    }
+    return {word for file in files for word in re.findall(r"\w+", Path(file).read_text(encoding="utf-8"))}
+
+
+def build_detector(config: Mapping[str, Any], classes: int) -> Any:
     """The detector with random weights, with every `num_classes` in its config set to `classes`."""
     content = ConfigDict(config).to_dict()
+    schemaless = []
     for where, node in _dicts_in(content, WHERE):
-        _check_keys(node, where)
+        if cls := _class_of(node):
+            _refuse_unknown(node, where, accepted_keys(cls))
+        elif where.endswith(".nms"):
+            _refuse_unknown(node, where, _NMS_KEYS)
+            if (name := node.get("type", "nms")) not in _NMS_TYPES:  # mmcv passes it to eval()
+                raise UserError(
+                    f"Config key '{where}' has the unknown type '{name}'. {suggest(name, _NMS_TYPES)}"
+                )
+        elif ".train_cfg" in where or ".test_cfg" in where:
+            schemaless.append((where, node))
         if "num_classes" in node:
             node["num_classes"] = classes
     content.pop("data_preprocessor", None)  # the bridge does its work
     try:
         with DefaultScope.overwrite_default_scope("mmdet"), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "DeprecationWarning: `num_anchors`")  # GFL's own use of it
-            return MMDET_MODELS.build(ConfigDict(content))
+            detector = MMDET_MODELS.build(ConfigDict(content))
     except (AssertionError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise UserError(f"Cannot build '{WHERE}': {first_line(error)}. Correct it in the config.") from error
+    readable = _CUSTOMARY_KEYS | _words_in_source(detector)
+    for where, node in schemaless:
+        _refuse_unknown(node, where, readable)
+    return detector

@@ -1,0 +1,85 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+from jsrdn.config import CONFIGS, load_settings
+from jsrdn.datasets.generated import write_scenes
+
+# No test may download anything.
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(autouse=True)
+def seeded_torch():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def sample_data():
+    folder = os.environ.get("JSRDN_SAMPLE_DATA")
+    if not folder:
+        pytest.skip("JSRDN_SAMPLE_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scenes")
+    write_scenes(folder, {"train": 4, "val": 2, "test": 2}, size=160)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def vgg_files(tmp_path_factory):
+    """Random weights under timm's keys, by network name."""
+    files = {}
+    for name in ("vgg16.tv_in1k", "vgg19.tv_in1k"):
+        with torch.device("meta"):
+            shapes = timm.create_model(name).features.state_dict(prefix="features.")
+        generator = torch.Generator().manual_seed(0)
+        weights = {
+            key: torch.randn(value.shape, generator=generator) * (2 / value[0].numel()) ** 0.5 * 0.5
+            for key, value in shapes.items()
+        }
+        files[name] = str(tmp_path_factory.mktemp("vgg") / "weights.safetensors")
+        save_file(weights, files[name])
+    return files
+
+
+@pytest.fixture(scope="session")
+def small_options(scenes, vgg_files):
+    """Options that let a config run on a few small crops, with nothing to download."""
+
+    def options(name):
+        chosen = {
+            "data.root": str(scenes),
+            "data.crop": 16,
+            "data.batch_size": 2,
+            "data.on_object": 1.0,
+            "model.detector.backbone.pretrained": False,
+        }
+        if perceptual := load_settings(CONFIGS / name).model.losses.perceptual:
+            chosen["model.losses.perceptual.pretrained"] = vgg_files[perceptual["network"]]
+        return chosen
+
+    return options
+
+
+@pytest.fixture(scope="session")
+def small_settings(small_options):
+    def settings(name="jsrdn_compact.py", **options):
+        """Double underscores in a keyword stand for dots."""
+        extra = {key.replace("__", "."): value for key, value in options.items()}
+        return load_settings(CONFIGS / name, small_options(name) | extra)
+
+    return settings

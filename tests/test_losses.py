@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+import torch
+import torchvision
+from safetensors.torch import load_file, save_file
+from scipy.special import expit
+
+from jsrdn.errors import UserError
+from jsrdn.models.losses import CharbonnierLoss, L1Loss, PerceptualLoss, RelativisticLoss
+from jsrdn.structures import SROutput
+
+
+def outputs():
+    return SROutput(*torch.rand(3, 2, 3, 32, 32)), SROutput(*torch.rand(3, 2, 3, 32, 32))
+
+
+def test_content_loss():
+    output, ideal = outputs()
+    expected = 0.01 * np.abs(output.coarse.numpy() - ideal.coarse.numpy()).mean()
+    assert L1Loss("coarse", 0.01)(output, ideal).item() == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("on", ["image", "edges"])
+def test_consistency_losses(on):
+    output, ideal = outputs()
+    error = getattr(output, on).numpy() - getattr(ideal, on).numpy()
+    loss = CharbonnierLoss(on, weight=5)
+    assert loss(output, ideal).item() == pytest.approx(5 * np.sqrt(error**2 + 1e-6).mean(), rel=1e-5)
+    assert loss(ideal, ideal).item() == pytest.approx(5e-3)
+
+
+def test_relativistic_losses(rng):
+    real, fake = rng.normal(1, 2, (6, 1)), rng.normal(-1, 2, (6, 1))
+    d_real, d_fake = expit(real - fake.mean()), expit(fake - real.mean())
+    loss, logits = RelativisticLoss(weight=0.001), (torch.tensor(real), torch.tensor(fake))
+    assert loss.for_discriminator(*logits).item() == pytest.approx(
+        -np.log(d_real).mean() - np.log(1 - d_fake).mean()
+    )
+    assert loss.for_generator(*logits).item() == pytest.approx(
+        0.001 * (-np.log(1 - d_real).mean() - np.log(d_fake).mean())
+    )
+
+
+@pytest.mark.parametrize(
+    ("network", "layout", "stage", "last_conv"), [("vgg19.tv_in1k", "E", 5, 34), ("vgg16.tv_in1k", "D", 2, 7)]
+)
+def test_perceptual_loss_and_its_gradient_equal_torchvisions_vgg(
+    vgg_files, network, layout, stage, last_conv
+):
+    vgg = torchvision.models.vgg.make_layers(torchvision.models.vgg.cfgs[layout])
+    vgg.load_state_dict(
+        {key.removeprefix("features."): v for key, v in load_file(vgg_files[network]).items()}
+    )
+    normalise = torchvision.transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+    image, hr = torch.rand(2, 3, 32, 32, requires_grad=True), torch.rand(2, 3, 32, 32)
+    before_relu = vgg[: last_conv + 1]
+    expected = (before_relu(normalise(image)) - before_relu(normalise(hr))).abs().mean()
+
+    loss = PerceptualLoss(network, stage, vgg_files[network]).train()
+    value = loss(SROutput(hr, image), SROutput(hr, hr))
+    torch.testing.assert_close(value, expected, rtol=1e-4, atol=0)
+    ours, theirs = (torch.autograd.grad(each, image)[0] for each in (value, expected))
+    assert (ours - theirs).norm() < 1e-3 * theirs.norm()
+    assert not loss.features.training
+    assert not any(weight.requires_grad for weight in loss.parameters())
+
+
+def test_weights_that_cannot_be_had_are_an_error(tmp_path, monkeypatch):
+    with pytest.raises(UserError, match=r"Cannot get the file .*absent"):
+        PerceptualLoss(pretrained=str(tmp_path / "absent.safetensors"))
+
+    def offline(*args, **kwargs):
+        raise OSError("no connection")
+
+    monkeypatch.setattr("timm.models.load_state_dict_from_hf", offline)
+    with pytest.raises(UserError, match=r"(?s)vgg19.tv_in1k.*no connection.*perceptual.pretrained"):
+        PerceptualLoss()
+
+
+def test_weights_of_another_network_are_an_error(vgg_files, tmp_path):
+    with pytest.raises(UserError, match="is missing or has another shape"):
+        PerceptualLoss("vgg19.tv_in1k", 5, vgg_files["vgg16.tv_in1k"])
+    save_file({"other": torch.zeros(1)}, tmp_path / "other.safetensors")
+    with pytest.raises(UserError, match=r"features\.0\.weight"):
+        PerceptualLoss(pretrained=str(tmp_path / "other.safetensors"))

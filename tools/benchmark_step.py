@@ -1,0 +1,81 @@
+#!/usr/bin/env python
+"""Times joint training steps on the tuned path against plain fp32, and profiles the tuned one."""
+
+import argparse
+import statistics
+import time
+from collections.abc import Callable, Sequence
+
+import torch
+
+from jsrdn.cli.options import add_config_arguments, positive_int, settings_from
+from jsrdn.config import Settings
+from jsrdn.datasets.crops import RandomCrops
+from jsrdn.datasets.readers import read_data
+from jsrdn.engine.hardware import Hardware, keep_freed_memory
+from jsrdn.engine.optimizers import build_optimizers
+from jsrdn.engine.training import build_trainer
+from jsrdn.structures import Sample
+
+UNTIMED_STEPS = 5
+Step = Callable[[Sequence[Sample]], object]
+
+
+def make_step(settings: Settings, classes: list[str], hardware: Hardware, plain: bool = False) -> Step:
+    trainer = build_trainer(settings, classes, hardware).train()
+    if plain:
+        trainer.to(memory_format=torch.contiguous_format)
+        # Batches arrive channels-last, and convolutions would follow them.
+        for layer in trainer.modules():
+            if isinstance(layer, torch.nn.Conv2d):
+                layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
+    optimizers = build_optimizers(trainer.parts(), settings.optimizers)
+    return lambda batch: trainer.train_step(batch, optimizers)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_config_arguments(parser)
+    parser.add_argument("--steps", type=positive_int, default=30)
+    args = parser.parse_args()
+    settings = settings_from(args)
+    data, tuned = read_data(settings.data), Hardware.choose(settings.runtime)
+    fp32 = Hardware(tuned.device, "fp32")
+    keep_freed_memory()
+    steps = {
+        "tuned": make_step(settings, data.classes, tuned),
+        "fp32, channels-last": make_step(settings, data.classes, fp32),
+        "plain fp32": make_step(settings, data.classes, fp32, plain=True),
+    }
+    size, count = settings.data.batch_size, UNTIMED_STEPS + args.steps
+    scale = settings.model.sr.get("generator", settings.model.sr).get("scale", 4)
+    crops = RandomCrops(data.split("train"), settings.data, scale, settings.seed, size * count)
+
+    seconds: dict[str, list[float]] = {name: [] for name in [*steps, "loading a batch"]}
+    for number in range(count):
+        start = time.perf_counter()
+        batch = [crops[number * size + index] for index in range(size)]
+        seconds["loading a batch"].append(time.perf_counter() - start)
+        for name, step in steps.items():  # in turns, so that a busy moment falls on all alike
+            start = time.perf_counter()
+            step(batch)
+            if tuned.device == "cuda":
+                torch.cuda.synchronize()
+            seconds[name].append(time.perf_counter() - start)
+    medians = {name: statistics.median(times[UNTIMED_STEPS:]) for name, times in seconds.items()}
+    print(f"{tuned}; median of {args.steps} steps")
+    for name, median in medians.items():
+        print(f"{name:22} {1000 * median:8.1f} ms  {median / medians['tuned']:5.2f} × tuned")
+
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        for _ in range(10):
+            steps["tuned"](batch)
+    events = sorted(profile.key_averages(), key=lambda event: -event.self_cpu_time_total)
+    total = sum(event.self_cpu_time_total for event in events)
+    print("Shares of the tuned step's CPU time:")
+    for event in events[:10]:
+        print(f"{event.key:44} {event.self_cpu_time_total / total:6.1%}")
+
+
+if __name__ == "__main__":
+    main()
