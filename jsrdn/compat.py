@@ -69,8 +69,8 @@ def _roi_align(
     return torchvision.ops.roi_align(features, rois, size, scale, ratio, aligned)
 
 
-def supply_mmcv_ops() -> None:
-    """Call before importing `mmdet.models`. Does nothing where compiled mmcv is installed."""
+def _supply_mmcv_ops() -> None:
+    """Does nothing where compiled mmcv is installed."""
     if EXTENSION in sys.modules or importlib.util.find_spec(EXTENSION):
         return
     extension = _Extension(EXTENSION)
@@ -78,3 +78,10 @@ def supply_mmcv_ops() -> None:
     sys.modules[EXTENSION] = extension
     # As if every RoIAlign had use_torchvision=True, so that stock detector configs work unchanged.
     vars(importlib.import_module("mmcv.ops.roi_align"))["roi_align"] = _roi_align
+
+
+def import_mmdetection() -> None:
+    """Registers MMDetection's detectors. Call before anything imports `mmdet.models`."""
+    _supply_mmcv_ops()
+    models = importlib.import_module("mmdet.models")
+    models.SSDHead.loss_cls = None  # prediction in 3.3.0 reads it, and this head never sets it

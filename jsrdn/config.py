@@ -129,15 +129,15 @@ def load_settings(path: Path, options: Mapping[str, Any] | None = None) -> Setti
         raise UserError(f"There is no config {path}. {suggest(path.name, packaged)}")
     try:
         everything = Config.fromfile(found, lazy_import=False).to_dict()
-        content = {key: value for key, value in everything.items() if not key.startswith("_")}
-        json.dumps(content)  # a model file stores its parts as JSON
     except Exception as error:  # a config is a program, and can fail in any way
         raise UserError(f"Cannot read {path}: {first_line(error)}. Correct the config.") from error
+    content = {key: value for key, value in everything.items() if not key.startswith("_")}
     for key, value in (options or {}).items():
         _assign(content, key, value)
     try:
+        json.dumps(content)  # a model file stores its parts as JSON
         return Settings.model_validate(content)
-    except ValidationError as error:
+    except (TypeError, ValidationError) as error:
         raise UserError(f"In the config {path} or its options, {first_line(error)}") from error
 
 

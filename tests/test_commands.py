@@ -71,6 +71,7 @@ def test_the_model_file_describes_itself_and_holds_only_what_is_deployed(trained
     ]
     assert {name.split(".")[0] for name in names} == {"sr", "detector"}
     assert "pretrained" not in text
+    assert (trained / "final.safetensors").stat().st_mode == (trained / "val_metrics.json").stat().st_mode
     about["detector"]["backbone"]["pretrained"] = False
     SRDetector(about["sr"], about["detector"], about["classes"]).load_state_dict(
         load_file(trained / "final.safetensors")

@@ -34,6 +34,9 @@ def compact(small_settings):
         "faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py",
         "retinanet/retinanet_r18_fpn_1x_coco.py",
         "fcos/fcos_r50-caffe_fpn_gn-head_1x_coco.py",
+        "ssd/ssdlite_mobilenetv2-scratch_8xb24-600e_coco.py",
+        "detr/detr_r18_8xb2-500e_coco.py",
+        "sparse_rcnn/sparse-rcnn_r50_fpn_1x_coco.py",
         "centernet/centernet_r18_8xb16-crop512-140e_coco.py",
     ],
 )

@@ -112,7 +112,7 @@ def with_box(box, **row):
     ("content", "message"),
     [
         ('{"images": [', "not valid UTF-8 JSON"),
-        (json.dumps(coco("absent.png")), "lists absent.png"),
+        (json.dumps(coco("absent.png")), "lists 'absent.png'"),
         (with_box([1, 2, 3]), "annotations.0.bbox"),
         (with_box([1, 2, 3, float("nan")]), "annotations.0.bbox"),
         (with_box([5, 5, 0, 9]), "empty or outside"),

@@ -14,6 +14,7 @@ from jsrdn.datasets.crops import RandomCrops
 from jsrdn.datasets.readers import read_data
 from jsrdn.engine.hardware import Hardware, keep_freed_memory
 from jsrdn.engine.optimizers import build_optimizers
+from jsrdn.engine.trainer import Trainer
 from jsrdn.engine.training import build_trainer
 from jsrdn.structures import Sample
 
@@ -21,16 +22,18 @@ UNTIMED_STEPS = 5
 Step = Callable[[Sequence[Sample]], object]
 
 
-def make_step(settings: Settings, classes: list[str], hardware: Hardware, plain: bool = False) -> Step:
-    trainer = build_trainer(settings, classes, hardware).train()
-    if plain:
-        trainer.to(memory_format=torch.contiguous_format)
-        # Batches arrive channels-last, and convolutions would follow them.
-        for layer in trainer.modules():
-            if isinstance(layer, torch.nn.Conv2d):
-                layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
-    optimizers = build_optimizers(trainer.parts(), settings.optimizers)
+def make_step(trainer: Trainer, settings: Settings) -> Step:
+    optimizers = build_optimizers(trainer.train().parts(), settings.optimizers)
     return lambda batch: trainer.train_step(batch, optimizers)
+
+
+def without_channels_last(trainer: Trainer) -> Trainer:
+    trainer.to(memory_format=torch.contiguous_format)
+    # Batches arrive channels-last, and convolutions would follow them.
+    for layer in trainer.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
+    return trainer
 
 
 def main() -> None:
@@ -42,13 +45,14 @@ def main() -> None:
     data, tuned = read_data(settings.data), Hardware.choose(settings.runtime)
     fp32 = Hardware(tuned.device, "fp32")
     keep_freed_memory()
-    steps = {
-        "tuned": make_step(settings, data.classes, tuned),
-        "fp32, channels-last": make_step(settings, data.classes, fp32),
-        "plain fp32": make_step(settings, data.classes, fp32, plain=True),
+    trainers = {
+        "tuned": build_trainer(settings, data.classes, tuned),
+        "fp32, channels-last": build_trainer(settings, data.classes, fp32),
+        "plain fp32": without_channels_last(build_trainer(settings, data.classes, fp32)),
     }
+    steps = {name: make_step(trainer, settings) for name, trainer in trainers.items()}
     size, count = settings.data.batch_size, UNTIMED_STEPS + args.steps
-    scale = settings.model.sr.get("generator", settings.model.sr).get("scale", 4)
+    scale = trainers["tuned"].deployed.sr.scale
     crops = RandomCrops(data.split("train"), settings.data, scale, settings.seed, size * count)
 
     seconds: dict[str, list[float]] = {name: [] for name in [*steps, "loading a batch"]}

@@ -1,6 +1,8 @@
 """The arguments that `train` and `test` share."""
 
 import argparse
+import ast
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,17 +17,15 @@ def positive_int(text: str) -> int:
 
 
 def _option(text: str) -> tuple[str, Any]:
-    import ast
+    from mmengine.config import DictAction
 
     key, equals, value = text.partition("=")
-    if not (key and equals):
-        raise argparse.ArgumentTypeError(f"needs KEY=VALUE, not {text!r}")
-    try:
-        return key, ast.literal_eval(value)
-    except (ValueError, SyntaxError):
-        from mmengine.config import DictAction
-
-        return key, DictAction._parse_iterable(value)  # MMEngine's forms: true, [a,b], bare text
+    if key and equals:
+        with suppress(ValueError, SyntaxError, TypeError):
+            return key, ast.literal_eval(value)
+        with suppress(AssertionError):  # its answer to brackets that don't pair
+            return key, DictAction._parse_iterable(value)  # MMEngine's forms: true, [a,b], bare text
+    raise argparse.ArgumentTypeError(f"needs KEY=VALUE, not {text!r}")
 
 
 def add_config_arguments(parser: argparse.ArgumentParser) -> None:

@@ -148,7 +148,10 @@ def train(
         env_cfg={"cudnn_benchmark": True},
         experiment_name=name,
     )
-    runner.train()
+    try:
+        runner.train()
+    except torch.OutOfMemoryError as error:
+        raise UserError("The GPU ran out of memory. Lower data.batch_size or data.crop.") from error
     write_json(work_dir / "val_metrics.json", saver.metrics, indent=2)
     return saver.metrics
 
@@ -160,10 +163,9 @@ def _identity(settings: Settings, classes: list[str], records: list[Record]) -> 
         digest.update(repr((record.image.path.name, record.bounds)).encode())
         digest.update(record.objects.boxes.tobytes() + record.objects.labels.tobytes())
     free: Any = {"runtime": True, "data": {"root"}, "schedule": {"val_interval", "checkpoint_interval"}}
-    return settings.model_dump(mode="json", exclude=free) | {
-        "classes": classes,
-        "labels": digest.hexdigest()[:16],
-    }
+    # Without defaults, so that a key added by a later release doesn't orphan a checkpoint.
+    chosen = settings.model_dump(mode="json", exclude=free, exclude_defaults=True)
+    return chosen | {"seed": settings.seed, "classes": classes, "labels": digest.hexdigest()[:16]}
 
 
 def _write_config(settings: Settings, path: Path) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor, nn
 
 from jsrdn.config import first_difference
@@ -93,11 +93,9 @@ class ModelFile:
                     f"'{name}' is not finite, so {self.path} was not saved. Lower the learning rate."
                 )
         content = json.dumps(self.description.model_dump())
-        try:
-            with written_whole(self.path) as partial:
-                save_file(tensors, partial, {METADATA_KEY: content})
-        except SafetensorError as error:
-            raise UserError(f"Cannot write {self.path}: {first_line(error)}. Free some space.") from error
+        with written_whole(self.path) as partial:
+            # Not save_file, which makes a file that only its owner can read.
+            partial.write_bytes(save(tensors, {METADATA_KEY: content}))
 
     def load_into(self, model: SRDetector) -> None:
         """Strictly. Equal shapes are not enough: the literal EEN has those of the default one."""

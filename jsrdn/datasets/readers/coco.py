@@ -144,7 +144,7 @@ def _records(folder: Folder, path: Path, content: _File, labels: dict[int, int])
         for row, area in zip(own, visible, strict=True):
             if min(area, *row.bbox[2:]) <= 0:
                 raise UserError(
-                    f"{path}: the box {list(row.bbox)} is empty or outside {entry.file_name}. "
+                    f"{path}: the box {list(row.bbox)} is empty or outside {entry.file_name!r}. "
                     "Correct or remove it."
                 )
         records.append(Record(image, objects, entry.id, entry.scene or folder.name_of(image.path)))
@@ -163,7 +163,7 @@ def _open_image(folder: Folder, path: Path, entry: _Image) -> Image:
     found = folder.find(*(place / name for name in names for place in places))
     if found is None:
         raise UserError(
-            f"{path} lists {entry.file_name}, which is not in {top}. Add it, or remove the entry."
+            f"{path} lists {entry.file_name!r}, which is not in {top}. Add it, or remove the entry."
         )
     image = Image.open(found)
     if not (entry.width and entry.height):

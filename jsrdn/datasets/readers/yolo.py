@@ -87,7 +87,7 @@ def _listed_images(folder: Folder, base: str, entry: str) -> list[Path]:
 def _listed_image(folder: Folder, listing: Path, line: str) -> Path:
     if path := folder.find(*(base / tail for tail in _tails(line) for base in (listing.parent, folder.root))):
         return path
-    raise UserError(f"{listing} lists {line.strip()}, which does not exist. Add it, or remove the line.")
+    raise UserError(f"{listing} lists {line.strip()!r}, which does not exist. Add it, or remove the line.")
 
 
 def _record(folder: Folder, path: Path, number: int, labels: dict[int, int]) -> Record:

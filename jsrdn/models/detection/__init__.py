@@ -1,8 +1,8 @@
 """MMDetection's detectors, and what it takes to put one behind an SR network."""
 
-from jsrdn.compat import supply_mmcv_ops
+from jsrdn.compat import import_mmdetection
 
-supply_mmcv_ops()
+import_mmdetection()
 
 from jsrdn.models.detection.backbone import TimmBackbone  # noqa: E402
 from jsrdn.models.detection.bridge import DetectorBridge  # noqa: E402

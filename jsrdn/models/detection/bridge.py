@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from mmdet.models.dense_heads import RPNHead
+from mmdet.models import RPNHead, SparseRCNN
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
@@ -120,8 +120,8 @@ class DetectorBridge(nn.Module):
         return inputs, [DetDataSample(metainfo=frame) for _ in images]
 
     def _lift_caps(self, pixels: int) -> None:
-        if hasattr(self.net, "num_queries"):
-            return  # a DETR cannot return more boxes than it has queries
+        if hasattr(self.net, "num_queries") or isinstance(self.net, SparseRCNN):
+            return  # these cannot return more boxes than they have learnt queries
         for head, key, configured in self._caps:
             if key == "topk":
                 head.test_cfg[key] = pixels // PIXELS_A_CANDIDATE

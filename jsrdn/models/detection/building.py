@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import mmdet.models  # noqa: F401  (registers the detectors)
 from mmdet.registry import MODELS as MMDET_MODELS
 from mmdet.registry import TASK_UTILS
 from mmengine.config import ConfigDict
@@ -25,6 +24,7 @@ _NMS_KEYS = {
     *("iou_threshold", "score_threshold", "offset", "max_num", "class_agnostic", "split_thr"),
     *("sigma", "min_score", "method"),
 }
+_KEYS_FOR_THE_BUILDER = {"type", "_scope_", "bg_cls_weight"}  # DETR's head takes the last from its loss
 _NMS_TYPES = ("nms", "soft_nms")
 
 
@@ -46,7 +46,7 @@ def _class_of(node: dict[str, Any]) -> type | None:
 
 
 def _refuse_unknown(node: dict[str, Any], where: str, known: set[str]) -> None:
-    if unknown := sorted(node.keys() - known - {"type", "_scope_"}):
+    if unknown := sorted(node.keys() - known - _KEYS_FOR_THE_BUILDER):
         raise UserError(f"Unknown config key '{where}.{unknown[0]}'. {suggest(unknown[0], known)}")
 
 

@@ -11,8 +11,9 @@ from jsrdn.registry import MODELS
 from jsrdn.structures import SROutput
 
 RESIDUAL_SCALE = 0.2
-# The receptive field grows by 15 pixels an RRDB, but scaled residuals leave the far ones no weight.
-TRUNK_MARGIN = 16
+# The receptive field grows by 15 pixels an RRDB, but scaled residuals give the far ones little weight:
+# in the trained compact model, input 8 pixels away moves the output by under a grey level.
+MARGIN = 20
 
 
 class DenseBlock(nn.Module):
@@ -56,7 +57,7 @@ class RRDBNet(SRNetwork):
         upsampler: str = "nearest",
         bicubic_skip: bool = False,
     ) -> None:
-        super().__init__(scale, bands, margin=TRUNK_MARGIN + 4)
+        super().__init__(scale, bands, margin=MARGIN)
         self.bicubic_skip = bicubic_skip
         self.head = conv(bands, width)
         self.trunk = nn.Sequential(*(RRDB(width, growth) for _ in range(blocks)), conv(width, width))

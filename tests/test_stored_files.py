@@ -1,0 +1,36 @@
+"""Files that an earlier release wrote must keep opening. Never write these fixtures again."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from jsrdn.config import load_settings
+from jsrdn.engine.checkpoint import load_checkpoint
+from jsrdn.engine.hardware import Hardware
+from jsrdn.engine.optimizers import build_optimizers
+from jsrdn.engine.testing import load_model
+from jsrdn.engine.training import build_trainer
+from jsrdn.models.model_file import ModelFile
+
+FORMAT_1 = Path(__file__).parent / "format_1"
+FP32 = Hardware("cpu", "fp32")
+
+
+@pytest.mark.parametrize("name", ["final.safetensors", "checkpoint.safetensors"])
+def test_a_format_1_model_answers_as_it_did(name):
+    model = load_model(load_settings(FORMAT_1 / "config.py"), ModelFile.read(FORMAT_1 / name), FP32)
+    then = np.load(FORMAT_1 / "answer.npz")
+    (now,) = model([then["lr"]])
+    np.testing.assert_allclose(now.image.astype(int), then["image"], atol=1)
+    np.testing.assert_allclose(now.detections.boxes[0], then["best_box"], atol=0.01)
+    assert now.detections.scores[0] == pytest.approx(then["best_score"], rel=1e-3)
+
+
+def test_a_format_1_checkpoint_restores_training():
+    settings, path = load_settings(FORMAT_1 / "config.py"), FORMAT_1 / "checkpoint.safetensors"
+    trainer = build_trainer(settings, ["vehicle"], FP32)
+    optimizers = build_optimizers(trainer.parts(), settings.optimizers)
+    assert load_checkpoint(path, trainer, optimizers, ModelFile.read(path).description.training["run"]) == 60
+    for wrapper in optimizers.values():
+        assert len(wrapper.optimizer.state) == len(wrapper.optimizer.param_groups[0]["params"])
