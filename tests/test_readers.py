@@ -176,6 +176,12 @@ def test_yolo_rows_as_people_save_them(tmp_path, row):
     assert_one_car_in(read(tmp_path), "train", "val")
 
 
+def test_a_yolo_base_path_may_have_backslashes(tmp_path):
+    write_yolo(tmp_path / "sets" / "cars")
+    write(tmp_path / "data.yaml", "path: sets\\cars\ntrain: images\\train\nval: images\\val\nnames: [car]")
+    assert_one_car_in(read(tmp_path), "train", "val")
+
+
 def test_yolo_backgrounds_are_kept_and_names_stay_text(tmp_path):
     write_yolo(tmp_path, names="[no, 010]")
     for name in ("b", "c"):

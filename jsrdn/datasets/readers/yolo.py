@@ -71,6 +71,7 @@ def _tails(text: str) -> list[Path]:
 
 
 def _listed_images(folder: Folder, base: str, entry: str) -> list[Path]:
+    base, entry = base.replace("\\", "/"), entry.replace("\\", "/")
     # Roboflow's paths start with a spurious `..`. A bare `images` would be every split at once.
     first, *shorter = _tails(entry.removeprefix("../")) or [Path()]
     for tail in (first, Path(base, entry), *(tail for tail in shorter if tail != Path("images"))):
