@@ -1,7 +1,7 @@
 """The registry of model parts, and building from a config with errors that name the key."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mmengine.registry import MODELS as MMENGINE_MODELS
@@ -24,6 +24,11 @@ def accepted_keys(cls: type) -> set[str]:
     return keys
 
 
+def refuse_unknown_keys(keys: Iterable[str], known: set[str], where: str) -> None:
+    if unknown := sorted(set(keys) - known):
+        raise UserError(f"Unknown config key '{where}.{unknown[0]}'. {suggest(unknown[0], known)}")
+
+
 def construct(classes: Mapping[str, Any], config: Mapping[str, Any], where: str, **given: Any) -> Any:
     """Builds the class that `config["type"]` names. `where` is the config's key, for messages."""
     if not isinstance(config, Mapping) or "type" not in config:
@@ -32,9 +37,7 @@ def construct(classes: Mapping[str, Any], config: Mapping[str, Any], where: str,
     name = str(options.pop("type")).removeprefix("jsrdn.")
     if name not in classes:
         raise UserError(f"Config key '{where}' has the unknown type '{name}'. {suggest(name, classes)}")
-    known = accepted_keys(classes[name]) - given.keys()
-    if unknown := sorted(options.keys() - known):
-        raise UserError(f"Unknown config key '{where}.{unknown[0]}'. {suggest(unknown[0], known)}")
+    refuse_unknown_keys(options, accepted_keys(classes[name]) - given.keys(), where)
     try:
         return classes[name](**options, **given)
     except (TypeError, ValueError) as error:

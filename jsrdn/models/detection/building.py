@@ -14,7 +14,7 @@ from mmengine.registry import DefaultScope
 from torch import nn
 
 from jsrdn.errors import UserError, first_line, suggest
-from jsrdn.registry import accepted_keys
+from jsrdn.registry import accepted_keys, refuse_unknown_keys
 
 WHERE = "model.detector"
 
@@ -46,8 +46,7 @@ def _class_of(node: dict[str, Any]) -> type | None:
 
 
 def _refuse_unknown(node: dict[str, Any], where: str, known: set[str]) -> None:
-    if unknown := sorted(node.keys() - known - _KEYS_FOR_THE_BUILDER):
-        raise UserError(f"Unknown config key '{where}.{unknown[0]}'. {suggest(unknown[0], known)}")
+    refuse_unknown_keys(node.keys() - _KEYS_FOR_THE_BUILDER, known, where)
 
 
 def _words_in_source(detector: nn.Module) -> set[str]:
