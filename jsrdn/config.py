@@ -67,16 +67,28 @@ class ModelSettings(Section):
         return self
 
 
+class Corruption(Section):
+    noise: Share = 0.0  # its standard deviation, as a share of the value range
+    clouds: Share = 0.0  # the chance that a crop has some
+
+
 class DataSettings(Section):
     root: str
     gsd: PositiveFloat | None = None
+    rgb_bands: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
     crop: PositiveInt
     crop_scale: PositiveInt | None = None
     batch_size: PositiveInt
     on_object: Share = 0.75
     min_visible: Share = 0.3
     augment: list[Part] = []
+    corruption: Corruption | None = None
     overfit: PositiveInt | None = None
+
+
+class StepDecay(Section):
+    factor: Annotated[float, Field(gt=0, le=1)]
+    stairs: PositiveInt  # in each phase; a count, so that a rescaled schedule keeps its shape
 
 
 class Schedule(Section):
@@ -84,6 +96,7 @@ class Schedule(Section):
     joint_iters: PositiveInt
     only: Literal["warmup", "joint"] | None = None
     ramp: Share = 0.05
+    step_decay: StepDecay | None = None
     joint_sr_lr_factor: PositiveFloat = 1.0
     val_interval: PositiveInt
     checkpoint_interval: PositiveInt
@@ -106,8 +119,12 @@ class Schedule(Section):
 
 class Optimizers(Section):
     sr: Part
-    detector: Part
+    detector: Part | None = None
     discriminator: Part | None = None
+
+
+class Metrics(Section):
+    lpips: bool | str = False  # True downloads VGG-16; a string is the path of its weights
 
 
 class Runtime(Section):
@@ -123,6 +140,7 @@ class Settings(Section):
     data: DataSettings
     schedule: Schedule
     optimizers: Optimizers
+    metrics: Metrics = Metrics()
     runtime: Runtime = Runtime()
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     custom_imports: Part | None = None

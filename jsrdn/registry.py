@@ -44,6 +44,15 @@ def construct(classes: Mapping[str, Any], config: Mapping[str, Any], where: str,
         raise UserError(f"Cannot build '{where}': {first_line(error)}. Correct it in the config.") from error
 
 
+def with_bands(config: Any, count: int) -> Any:
+    """The config with `bands` in every part that takes it and doesn't state it."""
+    if not isinstance(config, Mapping):
+        return config
+    own = {key: with_bands(value, count) for key, value in config.items()}
+    part = MODELS.module_dict.get(str(own.get("type")).removeprefix("jsrdn."))
+    return {"bands": count} | own if part and "bands" in accepted_keys(part) else own
+
+
 def build(config: Mapping[str, Any], where: str) -> Any:
     """Builds a registered model part."""
     return construct(MODELS.module_dict, config, where)

@@ -1,4 +1,7 @@
-"""Types that the layers share. Images are RGB; boxes are x1, y1, x2, y2 in HR pixels."""
+"""Types that the layers share. Boxes are x1, y1, x2, y2 in HR pixels.
+
+Pixels are H×W×C arrays: uint8 where the data is 8-bit, and otherwise float32, scaled to about 0–1.
+"""
 
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
@@ -33,6 +36,23 @@ class Window(NamedTuple):
         """The rows and columns that this window takes in an array of `outer`."""
         return slice(self.y - outer.y, self.bottom - outer.y), slice(self.x - outer.x, self.right - outer.x)
 
+    def enlarged(self, scale: int) -> "Window":
+        return Window(*(value * scale for value in self))
+
+    def reduced(self, scale: int) -> "Window":
+        """The coarser pixels that cover this window."""
+        x, y = self.x // scale, self.y // scale
+        return Window(x, y, -(-self.right // scale) - x, -(-self.bottom // scale) - y)
+
+    def probes(self, count: int, size: int) -> list["Window"]:
+        """Up to `count`² equal windows of up to `size` a side, spread evenly. They tile a small window."""
+        spans = []
+        for start, length in ((self.y, self.height), (self.x, self.width)):
+            cells = max(1, min(count, -(-length // size)))
+            side = min(size, length // cells)
+            spans.append([(start + ((2 * i + 1) * length // cells - side) // 2, side) for i in range(cells)])
+        return [Window(x, y, width, height) for y, height in spans[0] for x, width in spans[1]]
+
     def holds_centres(self, boxes: np.ndarray) -> np.ndarray:
         centres = (boxes[:, :2] + boxes[:, 2:]) / 2
         return ((centres >= (self.x, self.y)) & (centres < (self.right, self.bottom))).all(axis=1)
@@ -43,6 +63,48 @@ class Window(NamedTuple):
 
 def box_areas(boxes: np.ndarray) -> np.ndarray:
     return (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+
+
+def longer_sides(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
+
+
+@dataclass(frozen=True)
+class Bands:
+    """What an image's bands mean. The default is 8-bit RGB."""
+
+    value_range: tuple[tuple[float, float], ...] = ((0, 255),) * 3  # the stored values that become 0 and 1
+    rgb: tuple[int, ...] = (0, 1, 2)  # the bands that stand for red, green and blue
+
+    def __len__(self) -> int:
+        return len(self.value_range)
+
+    @property
+    def eight_bit(self) -> bool:
+        return all(limits == (0, 255) for limits in self.value_range)
+
+    def scaled(self, stored: np.ndarray) -> np.ndarray:
+        """From a file's values to pixels. What lies beyond the range is kept."""
+        if self.eight_bit and stored.dtype == np.uint8:
+            return stored
+        low, high = np.array(self.value_range, np.float32).T
+        return (stored - low) / (high - low)
+
+    def stored(self, pixels: np.ndarray) -> np.ndarray:
+        low, high = np.array(self.value_range, np.float64).T
+        return pixels.astype(np.float64) if pixels.dtype == np.uint8 else low + pixels * (high - low)
+
+    def picture(self, pixels: np.ndarray) -> np.ndarray:
+        """8-bit RGB to look at. Deeper data is mostly linear in light, and the root brightens it."""
+        colours = np.ascontiguousarray(pixels[..., self.rgb])
+        return (
+            colours
+            if colours.dtype == np.uint8
+            else np.round(255 * np.sqrt(colours.clip(0, 1))).astype(np.uint8)
+        )
+
+
+RGB = Bands()
 
 
 @dataclass(frozen=True)
@@ -98,7 +160,7 @@ class SROutput(NamedTuple):
 
 @dataclass(frozen=True)
 class Sample:
-    """An aligned pair of H×W×C uint8 arrays, with boxes in the frame of `hr`."""
+    """An aligned pair of pixel arrays, with boxes in the frame of `hr`."""
 
     lr: np.ndarray
     hr: np.ndarray
@@ -120,16 +182,19 @@ class Tile:
 class Prediction:
     """A model's answer for one sample, with images as H×W×C arrays."""
 
-    image: np.ndarray  # uint8, as a user would save it
+    image: np.ndarray  # in the input's type, as a user would save it
     edges: np.ndarray | None
     detections: Detections | None
 
 
 def to_tensor(images: list[np.ndarray], device: torch.device | str = "cpu") -> Tensor:
-    """H×W×C uint8 arrays as one N×C×H×W batch in 0–1, laid out channels-last."""
-    return torch.from_numpy(np.stack(images)).to(device).permute(0, 3, 1, 2) / 255
+    """Pixel arrays as one N×C×H×W batch in 0–1, laid out channels-last."""
+    batch = torch.from_numpy(np.stack(images)).to(device).permute(0, 3, 1, 2)
+    return batch / 255 if batch.dtype == torch.uint8 else batch
 
 
-def to_pixels(image: Tensor) -> np.ndarray:
-    """A C×H×W image in 0–1, rounded to an H×W×C uint8 array."""
-    return (image * 255).round().clamp(0, 255).byte().permute(1, 2, 0).contiguous().cpu().numpy()
+def to_pixels(image: Tensor, like: np.ndarray) -> np.ndarray:
+    """A C×H×W image in 0–1 as a pixel array of the type of `like`. Only 8-bit pixels are rounded."""
+    if like.dtype == np.uint8:
+        image = (image * 255).round().clamp(0, 255).byte()
+    return image.permute(1, 2, 0).contiguous().cpu().numpy()

@@ -49,7 +49,7 @@ def vgg_files(tmp_path_factory):
             shapes = timm.create_model(name).features.state_dict(prefix="features.")
         generator = torch.Generator().manual_seed(0)
         weights = {
-            key: torch.randn(value.shape, generator=generator) * (2 / value[0].numel()) ** 0.5 * 0.5
+            key: torch.randn(value.shape, generator=generator) * (2 / value[0].numel()) ** 0.5
             for key, value in shapes.items()
         }
         files[name] = str(tmp_path_factory.mktemp("vgg") / "weights.safetensors")
@@ -68,7 +68,10 @@ def small_options(scenes, vgg_files):
             "data.batch_size": 2,
             "data.on_object": 1.0,
         }
-        model = load_settings(CONFIGS / name).model
+        settings = load_settings(CONFIGS / name)
+        model = settings.model
+        if settings.metrics.lpips:
+            chosen["metrics.lpips"] = vgg_files["vgg16.tv_in1k"]
         if model.detector:
             chosen["model.detector.backbone.pretrained"] = False
         if perceptual := model.losses.perceptual:

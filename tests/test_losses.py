@@ -6,7 +6,16 @@ from safetensors.torch import load_file, save_file
 from scipy.special import expit
 
 from jsrdn.errors import UserError
-from jsrdn.models.losses import CharbonnierLoss, GANLoss, L1Loss, L2Loss, PerceptualLoss, RelativisticLoss
+from jsrdn.models.losses import (
+    CharbonnierLoss,
+    GANLoss,
+    L1Loss,
+    L2Loss,
+    PerceptualLoss,
+    RelativisticLoss,
+    SquaredPerceptualLoss,
+    WassersteinLoss,
+)
 from jsrdn.structures import SROutput
 
 
@@ -67,7 +76,9 @@ def test_perceptual_loss_and_its_gradient_equal_torchvisions_vgg(
         {key.removeprefix("features."): v for key, v in load_file(vgg_files[network]).items()}
     )
     normalise = torchvision.transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
-    image, hr = torch.rand(2, 3, 32, 32, requires_grad=True), torch.rand(2, 3, 32, 32)
+    # Channels last, as in training: other kernels round otherwise, and flip a sign here and there.
+    image, hr = (torch.rand(2, 32, 32, 3).permute(0, 3, 1, 2) for _ in range(2))
+    image.requires_grad_()
     before_relu = vgg[: last_conv + 1]
     expected = (before_relu(normalise(image)) - before_relu(normalise(hr))).abs().mean()
 
@@ -98,3 +109,50 @@ def test_weights_of_another_network_are_an_error(vgg_files, tmp_path):
     save_file({"other": torch.zeros(1)}, tmp_path / "other.safetensors")
     with pytest.raises(UserError, match=r"features\.0\.weight"):
         PerceptualLoss(pretrained=str(tmp_path / "other.safetensors"))
+
+
+def test_wasserstein_losses(rng):
+    real, fake = rng.normal(1, 2, (6, 1)), rng.normal(-1, 2, (6, 1))
+    loss, logits = WassersteinLoss(weight=0.1), (torch.tensor(real), torch.tensor(fake))
+    assert loss.for_discriminator(*logits).item() == pytest.approx(fake.mean() - real.mean())
+    assert loss.for_generator(*logits).item() == pytest.approx(-0.1 * fake.mean())
+
+
+def test_the_gradient_penalty_of_a_linear_critic_is_that_of_its_weights():
+    critic = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(4 * 6 * 6, 1))
+    weight = critic[1].weight
+    with torch.autocast("cpu", torch.bfloat16):
+        penalty = WassersteinLoss(weight=0.1).penalty(critic, *torch.rand(2, 3, 4, 6, 6))
+    expected = 10 * (weight.norm() - 1) ** 2
+    torch.testing.assert_close(penalty, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each, weight)[0] for each in (penalty, expected)))
+
+
+def test_the_gradient_penalty_is_taken_between_each_real_image_and_its_fake():
+    seen = []
+
+    def critic(images):
+        seen.append(images.detach())
+        return images.sum(dim=(1, 2, 3))
+
+    WassersteinLoss().penalty(critic, torch.ones(64, 2, 3, 3), torch.zeros(64, 2, 3, 3))
+    shares = seen[0].flatten(1)
+    assert torch.equal(shares, shares[:, :1].expand_as(shares))
+    assert 0 <= shares.min() < 0.1 < 0.9 < shares.max() <= 1
+
+
+def test_srgans_perceptual_loss_is_the_squared_error_of_scaled_features_of_three_bands(vgg_files):
+    file = vgg_files["vgg16.tv_in1k"]
+    vgg = torchvision.models.vgg.make_layers(torchvision.models.vgg.cfgs["D"])
+    vgg.load_state_dict({key.removeprefix("features."): value for key, value in load_file(file).items()})
+    normalise = torchvision.transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+    image, hr = torch.rand(2, 5, 16, 16, requires_grad=True), torch.rand(2, 5, 16, 16)
+    ours, theirs = (vgg[:9](normalise(each[:, [3, 2, 0]])) / 12.75 for each in (image, hr))
+    expected = (ours - theirs).square().mean()
+
+    loss = SquaredPerceptualLoss(network="vgg16.tv_in1k", stage=2, pretrained=file)
+    loss.rgb = (3, 2, 0)
+    value = loss(SROutput(image, image), SROutput(hr, hr))
+    torch.testing.assert_close(value, expected, rtol=1e-4, atol=0)
+    ours, theirs = (torch.autograd.grad(each, image)[0] for each in (value, expected))
+    assert (ours - theirs).norm() < 1e-3 * theirs.norm()

@@ -1,24 +1,19 @@
 import contextlib
 import io
-import math
 
 import numpy as np
 import pytest
 from PIL import Image as Pillow
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from scipy import signal
 
 from jsrdn.datasets.records import Record
 from jsrdn.datasets.tiles import Tiles
 from jsrdn.evaluation.detection import detection_scores
-from jsrdn.evaluation.image_quality import quality_scores, quality_sums
 from jsrdn.evaluation.metric import SplitMetric
 from jsrdn.raster.image import Image
 from jsrdn.raster.resample import enlarge_pixels
 from jsrdn.structures import Detections, Objects, Prediction
-
-EVERYTHING = (slice(None), slice(None))
 
 
 def found(boxes, scores=1.0, labels=0):
@@ -103,42 +98,6 @@ def test_precision_recall_and_the_best_threshold():
     assert (best["score_threshold"], best["precision"], best["recall"]) == (0.5, 75, 75)
     fixed = detection_scores([truth], [guesses], threshold=0.72)
     assert (fixed["precision"], fixed["recall"]) == (100, 50)
-
-
-def noisy_pair(rng, size=(40, 50, 3)):
-    hr = rng.integers(256, size=size, dtype=np.uint8)
-    return np.clip(hr + rng.normal(0, 30, size), 0, 255).astype(np.uint8), hr
-
-
-def test_psnr_and_ssim_equal_their_formulas(rng):
-    image, hr = noisy_pair(rng)
-    scores = quality_scores([quality_sums(image, hr, np.ones(hr.shape[:2], bool), EVERYTHING)])
-    a, b = image.astype(float), hr.astype(float)
-    assert scores["PSNR"] == pytest.approx(10 * math.log10(255**2 / ((a - b) ** 2).mean()))
-
-    bell = signal.windows.gaussian(11, 1.5)
-    window = np.outer(bell, bell)[..., None] / bell.sum() ** 2
-    mean_a, mean_b, aa, bb, ab = (signal.convolve(x, window, "valid") for x in (a, b, a * a, b * b, a * b))
-    c1, c2 = 2.55**2, 7.65**2
-    luminance = (2 * mean_a * mean_b + c1) / (mean_a**2 + mean_b**2 + c1)
-    structure = (2 * (ab - mean_a * mean_b) + c2) / (aa - mean_a**2 + bb - mean_b**2 + c2)
-    assert scores["SSIM"] == pytest.approx((luminance * structure).mean(), abs=1e-5)
-
-
-def test_missing_pixels_count_in_no_score(rng):
-    image, hr = noisy_pair(rng)
-    valid = np.ones(hr.shape[:2], bool)
-    valid[:, 30:] = False
-    masked = quality_scores([quality_sums(image, hr, valid, EVERYTHING)])
-    assert masked == pytest.approx(
-        quality_scores([quality_sums(image[:, :30], hr[:, :30], valid[:, :30], EVERYTHING)])
-    )
-
-
-def test_a_perfect_image_has_a_finite_psnr(rng):
-    _, hr = noisy_pair(rng)
-    scores = quality_scores([quality_sums(hr, hr, np.ones(hr.shape[:2], bool), EVERYTHING)])
-    assert scores == pytest.approx({"PSNR": 58.92, "SSIM": 1}, abs=0.01)
 
 
 def test_scores_do_not_depend_on_the_tiles(rng, tmp_path):

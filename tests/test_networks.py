@@ -7,11 +7,12 @@ from scipy import ndimage
 from torch import nn
 
 from jsrdn.config import load_settings
-from jsrdn.models.discriminators import VGGDiscriminator
+from jsrdn.models.discriminators import StridedDiscriminator, VGGDiscriminator
 from jsrdn.models.sr import Bicubic, EdgeEnhanced, RRDBNet
 from jsrdn.models.sr.base import build_sr
 from jsrdn.models.sr.drdan import DualAttentionBlock
 from jsrdn.models.sr.edge_enhanced import laplacian
+from jsrdn.models.sr.multi_scale import MultiScaleBlock
 from jsrdn.models.sr.rrdbnet import RRDB
 
 KERNEL = np.array([[-1, -1, -1], [-1, 8, -1], [-1, -1, -1]])
@@ -127,6 +128,8 @@ COMPARED = [
     dict(type="SRResNet", width=8, blocks=2, bicubic_skip=True),
     dict(type="EDSR", width=8, blocks=2, bicubic_skip=True),
     dict(type="DRDAN", width=8, blocks=2, bicubic_skip=True),
+    dict(type="MultiScaleResNet", width=8, blocks=2, bicubic_skip=True),
+    dict(type="MultiScaleResNet", width=8, blocks=2, upsampler="subpixel", bicubic_skip=True),
 ]
 
 
@@ -163,3 +166,21 @@ def test_the_discriminator_has_vgg19s_layout_and_takes_any_size():
     logits = discriminator(torch.rand(2, 3, 13, 21))
     assert logits.shape == (2, 1)
     assert abs(logits[0] - logits[1]) > 1e-4  # the image gets through sixteen layers
+
+
+@pytest.mark.parametrize(
+    ("dilations", "reached"), [((1,), [-1, 0, 1]), ((1, 2, 4), [-4, -2, -1, 0, 1, 2, 4])]
+)
+def test_a_multi_scale_block_looks_as_far_as_its_dilations(dilations, reached):
+    block, impulse = MultiScaleBlock(4, dilations), torch.zeros(1, 4, 11, 11)
+    impulse[..., 5, 5] = 1
+    assert (block[0](impulse)[0, 0, 5].nonzero().flatten() - 5).tolist() == reached
+    assert [type(layer) for layer in block][1:] == [nn.BatchNorm2d, nn.ReLU, nn.Conv2d, nn.BatchNorm2d]
+
+
+def test_srgans_discriminator_widens_as_it_halves_and_takes_any_size():
+    discriminator = StridedDiscriminator(bands=5)
+    assert [(c.out_channels, c.stride[0]) for c in convs(discriminator)] == [
+        (width, stride) for width in (64, 128, 256, 512) for stride in (1, 2)
+    ]
+    assert discriminator(torch.rand(2, 5, 13, 21)).shape == (2, 1)

@@ -4,6 +4,7 @@ import rasterio
 from PIL import Image as Pillow
 from PIL import ImageOps
 from rasterio.enums import ColorInterp
+from rasters import write_tiff
 
 from jsrdn.errors import UserError
 from jsrdn.raster.image import Image
@@ -19,24 +20,12 @@ def pixels(rng):
 @pytest.fixture(params=["whole", "by window"])
 def either_path(request, monkeypatch):
     if request.param == "by window":
-        monkeypatch.setattr("jsrdn.raster.image.SMALL_PIXELS", 0)
+        monkeypatch.setattr("jsrdn.raster.image.SMALL_BYTES", 0)
 
 
 def read_all(path):
     image = Image.open(path)
     return image.read(image.bounds)
-
-
-def write_tiff(path, pixels, tags=None, crs="EPSG:32635", origin=(500_000, 6_500_000), size=0.2, **options):
-    height, width, count = pixels.shape
-    transform = rasterio.Affine(size, 0, origin[0], 0, -size, origin[1])
-    with rasterio.open(
-        path, "w", "GTiff", width, height, count, crs, transform, pixels.dtype, **options
-    ) as file:
-        if tags:
-            file.colorinterp = tags
-        file.write(pixels.transpose(2, 0, 1))
-    return path
 
 
 @pytest.mark.parametrize("scale", [2, 3, 4])
@@ -96,8 +85,8 @@ def test_colour_tags_choose_the_bands(pixels, tmp_path):
 
 
 def test_ambiguous_values_and_bands_are_refused(pixels, tmp_path):
-    with pytest.raises(UserError, match=r"deep\.tif holds uint16"):
-        Image.open(write_tiff(tmp_path / "deep.tif", pixels.astype(np.uint16)))
+    with pytest.raises(UserError, match=r"radar\.tif holds complex"):
+        Image.open(write_tiff(tmp_path / "radar.tif", pixels.astype(np.complex64)))
     with pytest.raises(UserError, match=r"many\.tif has 5 bands"):
         Image.open(write_tiff(tmp_path / "many.tif", pixels[..., [0, 1, 2, 0, 1]]))
 

@@ -20,9 +20,9 @@ from jsrdn.datasets.generated import write_scenes
 from jsrdn.datasets.readers import read_data
 from jsrdn.engine.training import train
 from jsrdn.structures import Objects
-from jsrdn.study.pictures import busiest_spot
 from jsrdn.study.plan import make_plan
 from jsrdn.study.spec import load_study
+from jsrdn.study.spot import busiest_spot
 
 TINY = str(Path(__file__).parent / "tiny_config.py")
 PAPER = CONFIGS / "studies" / "paper.py"

@@ -38,6 +38,22 @@ LOSSES_LEFT_OUT = {
         ["variants/sr1.py", "variants/sr1_alone.py"], frozenset({"perceptual", "edge_consistency"})
     ),
     **dict.fromkeys(["variants/sr2.py", "variants/sr2_alone.py"], frozenset({"edge_consistency"})),
+    **{
+        name: {"image_consistency", "edge_consistency", *more}
+        for name, more in {
+            "mcsrgan.py": [],
+            "mcsrgan_compact.py": [],
+            "baselines/sr4rs.py": [],
+            "ablation/mcsrgan/plain_blocks.py": [],
+            "ablation/mcsrgan/no_dilation.py": [],
+            "ablation/mcsrgan/wgan_gp.py": [],
+            "ablation/mcsrgan/no_gan.py": ["adversarial"],
+            "ablation/mcsrgan/no_perceptual.py": ["perceptual"],
+            "ablation/mcsrgan/no_charbonnier.py": ["content"],
+            "ablation/mcsrgan/charbonnier_alone.py": ["perceptual", "adversarial"],
+        }.items()
+    },
+    "ablation/mcsrgan/second_weights.py": {"edge_consistency"},
 }
 
 
@@ -68,7 +84,7 @@ def test_every_config_takes_a_step_with_the_losses_it_names(small_settings, name
         assert moved(module, before[part]), part
 
 
-@pytest.mark.parametrize("name", ["bicubic", "srcnn", "vdsr", "lgcnet", "srgan", "edsr", "drdan"])
+@pytest.mark.parametrize("name", ["bicubic", "srcnn", "vdsr", "lgcnet", "srgan", "edsr", "drdan", "sr4rs"])
 def test_a_baseline_is_a_generator_that_the_detection_loss_reaches(small_settings, name):
     generator = small_settings(f"baselines/{name}.py").model.sr
     settings = small_settings(model__sr__generator=generator, model__losses={}, data__crop=8)
@@ -117,7 +133,16 @@ def test_detection_alone_moves_the_sr_weights_unless_it_is_cut(small_settings, d
         } <= moved(sr, before)
 
 
-@pytest.mark.parametrize("name", ["jsrdn_compact.py", "jsrdn_cowc.py", "jsrdn_demo.py"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "jsrdn_compact.py",
+        "jsrdn_cowc.py",
+        "jsrdn_demo.py",
+        "mcsrgan_compact.py",
+        "variants/multi_scale_generator.py",
+    ],
+)
 def test_every_trainable_parameter_has_a_gradient_by_the_third_step(small_settings, name):
     trainer, optimizers, batch = prepare(small_settings(name, data__crop=32), "fp32")
     # A lorry, since the coarser levels of a detector learn only from large boxes.
@@ -131,8 +156,9 @@ def test_every_trainable_parameter_has_a_gradient_by_the_third_step(small_settin
     assert waiting == set()
 
 
-def test_each_side_of_the_gan_learns_from_its_own_loss_only(small_settings):
-    trainer, _, batch = prepare(small_settings())
+@pytest.mark.parametrize("name", ["jsrdn_compact.py", "mcsrgan_compact.py", "baselines/sr4rs.py"])
+def test_each_side_of_the_gan_learns_from_its_own_loss_only(small_settings, name):
+    trainer, _, batch = prepare(small_settings(name))
     with trainer.hardware.autocast():
         terms, own = trainer(batch)
     sr, judge = list(trainer.deployed.sr.parameters()), list(trainer.discriminator.parameters())
@@ -231,3 +257,35 @@ def test_the_default_is_the_tuned_path_of_the_machine(monkeypatch, gpu, bf16, ex
     monkeypatch.setattr("jsrdn.engine.hardware.cpu_has_bf16", lambda: bf16)
     hardware = Hardware.choose(Runtime())
     assert (hardware.device, hardware.precision) == expected
+
+
+def test_the_second_papers_config_has_its_weights_optimiser_and_decay(small_settings):
+    settings = small_settings("mcsrgan.py")
+    trainer, optimizers, _ = prepare(settings)
+    assert {name: (type(loss).__name__, loss.weight) for name, loss in trainer.losses.items()} == {
+        "perceptual": ("SquaredPerceptualLoss", 1),
+        "content": ("CharbonnierLoss", 0.5),
+        "adversarial": ("GANLoss", 0.1),
+    }
+    for wrapper in optimizers.values():
+        assert (type(wrapper.optimizer), wrapper.optimizer.defaults["lr"]) == (torch.optim.Adam, 2e-4)
+        assert wrapper.clip_grad_kwargs == {"max_norm": 0.1}
+    optimizer = torch.optim.SGD([torch.zeros(1)], lr=1.0)
+    theirs, short = torch.optim.lr_scheduler.StepLR(optimizer, 5, 0.95), settings.schedule.rescaled(100)
+    for step in range(100):
+        assert lr_factor(short, "sr", step) == pytest.approx(theirs.get_last_lr()[0])
+        assert lr_factor(settings.schedule, "sr", 1000 * step) == lr_factor(short, "sr", step)
+        optimizer.step()
+        theirs.step()
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_the_critics_loss_includes_its_gradient_penalty(small_settings, precision):
+    trainer, optimizers, batch = prepare(small_settings("baselines/sr4rs.py", data__crop=8), precision)
+    torch.nn.init.zeros_(trainer.discriminator.logit[-1].weight)  # no gap, and a slope of 0 instead of 1
+    assert trainer.train_step(batch, optimizers)["loss/discriminator"] == pytest.approx(10)
+
+
+def test_a_critic_with_batch_norm_is_refused(small_settings):
+    with pytest.raises(UserError, match="batch_norm=False"):
+        prepare(small_settings("baselines/sr4rs.py", model__discriminator__batch_norm=True))

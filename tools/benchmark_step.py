@@ -42,13 +42,13 @@ def main() -> None:
     parser.add_argument("--steps", type=positive_int, default=30)
     args = parser.parse_args()
     settings = settings_from(args)
-    data, tuned = read_data(settings.data), Hardware.choose(settings.runtime)
+    data, tuned = read_data(settings.data, bool(settings.model.detector)), Hardware.choose(settings.runtime)
     fp32 = Hardware(tuned.device, "fp32")
     keep_freed_memory()
     trainers = {
-        "tuned": build_trainer(settings, data.classes, tuned),
-        "fp32, channels-last": build_trainer(settings, data.classes, fp32),
-        "plain fp32": without_channels_last(build_trainer(settings, data.classes, fp32)),
+        "tuned": build_trainer(settings, data.classes, tuned, data.bands),
+        "fp32, channels-last": build_trainer(settings, data.classes, fp32, data.bands),
+        "plain fp32": without_channels_last(build_trainer(settings, data.classes, fp32, data.bands)),
     }
     steps = {name: make_step(trainer, settings) for name, trainer in trainers.items()}
     size, count = settings.data.batch_size, UNTIMED_STEPS + args.steps

@@ -1,5 +1,6 @@
 """What the commands print: tables and progress."""
 
+import math
 import time
 from datetime import timedelta
 from typing import Any
@@ -10,12 +11,15 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-from jsrdn.config import Schedule
-from jsrdn.datasets.records import LabelledData
+from jsrdn.config import DataSettings, Schedule
+from jsrdn.datasets.records import DataSet, Pairing, Record
+from jsrdn.evaluation.image_quality import IMAGE_SCORES
+from jsrdn.structures import RGB
 
 # No markup: paths and class names are users' text.
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
+SHOWN_PAIRS = 10
 LOG_SECONDS = 30  # between progress lines where the output is no terminal
 SPEED_SECONDS = 120  # how far back the estimate of the time left looks
 
@@ -34,15 +38,51 @@ def progress_bar() -> Progress:
     )
 
 
-def print_data(data: LabelledData) -> None:
-    console.print(f"{data.root}: {data.layout}; classes: {', '.join(data.classes)}")
+def print_data(data: DataSet, settings: DataSettings) -> None:
+    classes = f"; classes: {', '.join(data.classes)}" if data.classes else ""
+    console.print(f"{data.root}: {data.layout}{classes}")
     for name, records in data.splits.items():
-        boxes, scenes = sum(r.objects.count for r in records), len({r.scene for r in records})
-        console.print(f"  {name}: {len(records)} images, {boxes} boxes, {scenes} scenes")
-    if data.splits.get("train") is data.splits.get("val", ()):
+        console.print(f"  {name}: {size_of(records, data)}")
+    if settings.overfit:
         console.print(
             "  data.overfit is set: val is the training images, so its scores show only that the model learns"
         )
+    if data.bands != RGB:
+        ranges = ", ".join(f"{low:.4g} to {high:.4g}" for low, high in data.bands.value_range)
+        console.print(f"  bands: {len(data.bands)}, scaled to 0–1 from {ranges}")
+        rgb = ", ".join(str(band + 1) for band in data.bands.rgb)
+        console.print(
+            f"  the perceptual loss, LPIPS and pictures see bands {rgb} as red, green, blue (data.rgb_bands)"
+        )
+    print_pairings(data.pairings)
+
+
+def size_of(records: list[Record], data: DataSet) -> str:
+    if data.classes:
+        boxes, scenes = sum(r.objects.count for r in records), len({r.scene for r in records})
+        return f"{len(records)} images, {boxes} boxes, {scenes} scenes"
+    pixels = sum(record.bounds.width * record.bounds.height for record in records)
+    kind = "area" if any(record.region for record in records) else "image"
+    return f"{len(records)} {kind}{'s' * (len(records) != 1)}, {pixels:,} pixels"
+
+
+def print_pairings(pairings: list[Pairing]) -> None:
+    """Those that were left out, then the largest shifts."""
+    ranked = sorted(pairings, key=lambda p: -math.hypot(*p.correction.shift) if p.correction else -math.inf)
+    for hr, lr, scale, found in ranked[:SHOWN_PAIRS]:
+        if found is None:
+            console.print(f"  {hr} and {lr} show no detail in common: left out")
+            continue
+        gain, offset = (
+            ", ".join(f"{value:.4g}" for value in values) for values in (found.gain, found.offset)
+        )
+        x, y = found.shift
+        console.print(
+            f"  {hr}, ×{scale}: shift x {x:+.2f}, y {y:+.2f} LR pixels; gain {gain}; offset {offset}"
+        )
+    if len(ranked) > SHOWN_PAIRS:
+        left_out = sum(pairing.correction is None for pairing in ranked)
+        console.print(f"  alignment.json has all {len(ranked)} pairs, of which {left_out} are left out")
 
 
 def print_metrics(title: str, metrics: dict[str, float]) -> None:
@@ -55,9 +95,13 @@ def print_metrics(title: str, metrics: dict[str, float]) -> None:
             table.add_row(name, f"{metrics[name]:.1f}")
         for name in ("precision", "recall", "F1"):
             table.add_row(f"{name} at score ≥ {metrics['score_threshold']:.2f}", f"{metrics[name]:.1f}")
-    for name, digits in (("PSNR", 2), ("SSIM", 4)):
+    for name, score in IMAGE_SCORES.items():
         if name in metrics:
-            table.add_row(name, *(f"{metrics[key]:.{digits}f}" for key in (name, f"{name}_bicubic")))
+            values = (metrics.get(key, math.nan) for key in (name, f"{name}_bicubic"))
+            table.add_row(
+                name + " (lower is better)" * score.lower_is_better,
+                *(f"{value:.{score.digits}f}" for value in values),
+            )
     console.print(table)
 
 

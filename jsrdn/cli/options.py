@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from jsrdn.config import Settings
 
+DATA_HELP = "a COWC, COCO or YOLO folder; for SR alone, also hr/ and lr/ or plain images"
+
 
 def positive_int(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
@@ -30,7 +32,7 @@ def _option(text: str) -> tuple[str, Any]:
 
 def add_config_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", type=Path, help="a config file, or the name of a packaged one")
-    parser.add_argument("--data", metavar="DIR", help="a COWC, COCO or YOLO folder (default: the config's)")
+    parser.add_argument("--data", metavar="DIR", help=f"{DATA_HELP} (default: the config's)")
     parser.add_argument(
         "--cfg-options",
         nargs="+",

@@ -3,14 +3,14 @@
 import argparse
 from pathlib import Path
 
-from jsrdn.cli.options import positive_int
+from jsrdn.cli.options import DATA_HELP, positive_int
 from jsrdn.cli.train import WORK_DIRS
 from jsrdn.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("study", type=Path, help="a study file, or the name of a packaged one")
-    parser.add_argument("--data", metavar="DIR", help="a COWC, COCO or YOLO folder (default: the configs')")
+    parser.add_argument("--data", metavar="DIR", help=f"{DATA_HELP} (default: the configs')")
     parser.add_argument("--work-dir", type=Path, metavar="DIR", help="default: work_dirs/study-<name>")
     parser.add_argument("--iters", type=positive_int, metavar="N", help="rescale every schedule to N steps")
     parser.add_argument("--seeds", type=positive_int, metavar="N", help="run every row under N seeds")
@@ -36,11 +36,12 @@ def run(args: argparse.Namespace) -> None:
     if not plan.rows:
         raise UserError(f"No row of {args.study} can run. Correct them.")
     work_dir = args.work_dir or WORK_DIRS / f"study-{path.stem}"
-    data = read_data(next(iter(plan.rows.values())).settings.data)
+    settings = [row.settings for row in plan.rows.values()]
+    data = read_data(settings[0].data, needs_boxes=any(each.model.detector for each in settings))
     claim_work_dir(work_dir)
-    print_data(data)
+    print_data(data, settings[0].data)
     console.print(f"Work folder: {work_dir}")
-    store = RunStore(plan, data, args.split, work_dir)
+    store = RunStore(plan, data, args.split, work_dir, console.print)
 
     def save(so_far: Outcome) -> None:
         write_results(work_dir / RESULTS, plan.study, so_far.results, {}, args.split)

@@ -1,4 +1,4 @@
-"""Score a trained model: AP, precision and recall, and PSNR and SSIM beside bicubic's."""
+"""Score a trained model: AP, precision and recall, and image scores beside bicubic's."""
 
 import argparse
 from functools import partial
@@ -30,17 +30,18 @@ def run(args: argparse.Namespace) -> None:
 def score_with_progress(
     settings: "Settings", model: Path, split: str, work_dir: Path, show_dir: Path | None
 ) -> None:
-    from jsrdn.cli.display import console, print_metrics, progress_bar
+    from jsrdn.cli.display import console, print_metrics, print_pairings, progress_bar, size_of
     from jsrdn.datasets.readers import read_data
     from jsrdn.engine.testing import score_model
     from jsrdn.models.model_file import ModelFile
 
-    file, data = ModelFile.read(model), read_data(settings.data)
+    file, data = ModelFile.read(model), read_data(settings.data, needs_boxes=bool(settings.model.detector))
     records = data.split(split)
+    print_pairings(data.pairings)
     with progress_bar() as progress:
         track = partial(progress.track, task_id=progress.add_task(split, total=None, note=""))
-        metrics = score_model(settings, file, data, split, work_dir, show_dir, track)
-    print_metrics(f"{split}: {len(records)} images, {sum(r.objects.count for r in records)} boxes", metrics)
+        metrics = score_model(settings, file, data, split, work_dir, show_dir, track, console.print)
+    print_metrics(f"{split}: {size_of(records, data)}", metrics)
     written = ["metrics.json", *(["detections.json"] if "AP" in metrics else [])]
     console.print("Results: " + ", ".join(str(work_dir / name) for name in written))
     if show_dir:

@@ -10,7 +10,8 @@ from jsrdn.files import numbered_folder
 
 if TYPE_CHECKING:
     from jsrdn.config import Network, Settings
-    from jsrdn.datasets.records import LabelledData
+    from jsrdn.datasets.records import DataSet
+    from jsrdn.models.model_file import ModelFile
 
 WORK_DIRS = Path("work_dirs")
 
@@ -41,32 +42,34 @@ def run(args: argparse.Namespace) -> None:
     if args.iters:
         settings.schedule = settings.schedule.rescaled(args.iters)
     work_dir = args.work_dir or numbered_folder(WORK_DIRS / args.config.stem, latest=args.resume)
-    starts: dict[Network, Path] = {}
+    starts: dict[Network, ModelFile] = {}
     if not check_work_dir(work_dir, args.resume):
         if args.resume:
             console.print(f"{work_dir} has no checkpoint yet: starting from the first step")
         if args.init:
-            starts = dict.fromkeys(ModelFile.read(args.init).networks, args.init)
+            file = ModelFile.read(args.init)
+            starts = dict.fromkeys(file.networks, file)
         if args.init_detector:
             if settings.model.detector is None:
                 raise UserError(f"{args.config} has no detector. Leave out --init-detector.")
-            starts["detector"] = args.init_detector
-    metrics = train_with_progress(settings, read_data(settings.data), work_dir, args.resume, starts)
+            starts["detector"] = ModelFile.read(args.init_detector)
+    data = read_data(settings.data, needs_boxes=bool(settings.model.detector))
+    metrics = train_with_progress(settings, data, work_dir, args.resume, starts)
     print_metrics("val", metrics)
     console.print(f"Model: {work_dir / FINAL}")
 
 
 def train_with_progress(
     settings: "Settings",
-    data: "LabelledData",
+    data: "DataSet",
     work_dir: Path,
     resume: bool = False,
-    starts: "dict[Network, Path] | None" = None,
+    starts: "dict[Network, ModelFile] | None" = None,
 ) -> dict[str, float]:
     from jsrdn.cli.display import ProgressHook, console, print_data, progress_bar
     from jsrdn.engine.training import train
 
-    print_data(data)
+    print_data(data, settings.data)
     console.print(f"Work folder: {work_dir}")
     with progress_bar() as progress:
         return train(settings, data, work_dir, resume, starts, [ProgressHook(progress, settings.schedule)])

@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import albumentations
-import cv2
 import numpy as np
 
 from jsrdn.errors import UserError
-from jsrdn.raster.resample import repeat_pixels
+from jsrdn.raster.resample import average_pixels, repeat_pixels
 from jsrdn.registry import construct
 from jsrdn.structures import Objects
 
@@ -63,7 +62,7 @@ class PairedAugmentation:
                 "Use Affine to zoom, and leave normalisation to the model."
             )
         if lr is not None:
-            lr = cv2.resize(result["lr"], lr.shape[1::-1], interpolation=cv2.INTER_AREA)
+            lr = average_pixels(result["lr"], len(hr) // len(lr))
         kept = objects[np.asarray(result["rows"], np.int64)]
         moved = Objects.of(result["bboxes"], kept.labels, kept.crowd)
         return np.ascontiguousarray(result["image"]), result["mask"] > 0, lr, moved

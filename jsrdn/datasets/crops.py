@@ -7,8 +7,12 @@ from torch.utils.data import Dataset
 
 from jsrdn.config import DataSettings
 from jsrdn.datasets.augment import PairedAugmentation
+from jsrdn.datasets.corruption import corrupted
 from jsrdn.datasets.records import Record, make_sample
 from jsrdn.structures import Sample, Window
+
+MIN_VALID = 0.25  # of a crop without objects, or another place is tried
+TRIES = 20
 
 
 class RandomCrops(Dataset[Sample]):
@@ -36,12 +40,15 @@ class RandomCrops(Dataset[Sample]):
 
     def __getitem__(self, index: int) -> Sample:
         rng = np.random.default_rng([self.seed, index])
-        record, window = self._choose(rng)
-        objects = record.objects.clipped(window.intersection(record.bounds), self.settings.min_visible)
-        hr, valid, lr = record.read(window, self.scale)
-        return make_sample(
-            *self.augment(hr, valid, lr, objects.shifted(-window.x, -window.y), rng), self.scale
-        )
+        for _ in range(TRIES):
+            record, window = self._choose(rng)
+            inside = window.intersection(record.bounds)
+            objects = record.objects.clipped(inside, self.settings.min_visible).shifted(-window.x, -window.y)
+            hr, valid, lr = record.read(window, self.scale)
+            if objects.count or valid.sum() >= MIN_VALID * inside.width * inside.height:
+                break
+        sample = make_sample(*self.augment(hr, valid, lr, objects, rng), self.scale)
+        return corrupted(sample, self.settings.corruption, rng) if self.settings.corruption else sample
 
     def _choose(self, rng: np.random.Generator) -> tuple[Record, Window]:
         """Most overhead ground is empty, so a share of the crops is placed over an object."""
@@ -61,3 +68,10 @@ class RandomCrops(Dataset[Sample]):
         last = np.maximum(first, (np.array([bounds.right, bounds.bottom]) - side) // grid)
         x, y = np.clip(np.round((point - side * rng.uniform(0.1, 0.9, 2)) / grid), first, last) * grid
         return record, Window(int(x), int(y), side, side)
+
+
+def plain_crops(records: list[Record], settings: DataSettings, scale: int, count: int) -> list[Sample]:
+    """The same few crops in every run, as the images have them."""
+    plain = settings.model_copy(update={"augment": [], "corruption": None})
+    crops = RandomCrops(records, plain, scale, seed=0, length=count)
+    return [crops[index] for index in range(count)]

@@ -2,20 +2,22 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from jsrdn.errors import UserError
+from jsrdn.raster.aligned import AlignedImage, Correction
 from jsrdn.raster.image import Image
-from jsrdn.raster.resample import reduce
-from jsrdn.structures import Objects, Sample, Window
+from jsrdn.raster.resample import fill_holes, reduce, repeat_pixels
+from jsrdn.structures import RGB, Bands, Objects, Sample, Window
 
 SPLITS = ("train", "val", "test")
 
 
 @dataclass(frozen=True)
 class Record:
-    """A labelled image, or a part of one. Boxes and `region` are in the pixels of the whole image."""
+    """An image with its labels, or a part of one. Boxes and `region` are in the pixels of the whole image."""
 
     image: Image
     objects: Objects
@@ -25,6 +27,7 @@ class Record:
     gsd: float | None = None
     origin: tuple[int, int] | None = None  # where the image lies in its scene, if that is known
     region: Window | None = None  # the part that belongs to this split; None for all of it
+    bands: Bands = RGB
 
     @property
     def bounds(self) -> Window:
@@ -36,6 +39,11 @@ class Record:
         if self.lr is None or scale == 1:
             return
         self.lr.prepare()
+        if isinstance(self.image, AlignedImage) and self.image.scale != scale:
+            raise UserError(
+                f"{self.image.path} and {self.lr.path} have a scale of {self.image.scale}, but the "
+                f"model's is {scale}. Train with model.sr.scale={self.image.scale}, or resample HR."
+            )
         hr_size, lr_size = (self.image.width, self.image.height), (self.lr.width, self.lr.height)
         if any(abs(hr - lr * scale) >= scale for hr, lr in zip(hr_size, lr_size, strict=True)):
             raise UserError(
@@ -47,26 +55,28 @@ class Record:
     def read(self, window: Window, scale: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """HR, its valid mask, and the stored LR if there is one, for a window on the LR grid.
 
-        Beyond the record's bounds the border is repeated, and is not valid. At scale 1, HR is the input.
+        Missing pixels, and those beyond the record's bounds, repeat the nearest valid one. At scale 1, HR is
+        the input.
         """
-        hr, valid = _read_padded(self.image, window, self.bounds)
+        hr, valid = self._read_filled(self.image, window, self.bounds)
         if self.lr is None or scale == 1:
             return hr, valid, None
-        lr_window = Window(*(value // scale for value in window))
-        lr, lr_valid = _read_padded(self.lr, lr_window, self.lr.bounds)
-        return hr, valid & lr_valid.repeat(scale, axis=0).repeat(scale, axis=1), lr
+        lr_bounds = self.bounds.reduced(scale).intersection(self.lr.bounds)
+        lr, lr_valid = self._read_filled(self.lr, window.reduced(scale), lr_bounds)
+        return hr, valid & repeat_pixels(lr_valid, scale), lr
 
-
-def _read_padded(image: Image, window: Window, bounds: Window) -> tuple[np.ndarray, np.ndarray]:
-    inside = window.intersection(bounds)
-    if not (inside.width and inside.height):
-        return np.zeros((window.height, window.width, 3), np.uint8), np.zeros(window[:1:-1], bool)
-    pixels, valid = image.read(inside)
-    if inside == window:
-        return pixels, valid
-    rows = (inside.y - window.y, window.bottom - inside.bottom)
-    columns = (inside.x - window.x, window.right - inside.right)
-    return np.pad(pixels, (rows, columns, (0, 0)), mode="edge"), np.pad(valid, (rows, columns))
+    def _read_filled(self, image: Image, window: Window, bounds: Window) -> tuple[np.ndarray, np.ndarray]:
+        inside = window.intersection(bounds)
+        if not (inside.width and inside.height):
+            blank = np.zeros((window.height, window.width, image.bands), image.layout.dtype)
+            return self.bands.scaled(blank), np.zeros(blank.shape[:2], bool)
+        stored, valid = image.read(inside)
+        pixels = self.bands.scaled(fill_holes(stored, valid))
+        if inside == window:
+            return pixels, valid
+        rows = (inside.y - window.y, window.bottom - inside.bottom)
+        columns = (inside.x - window.x, window.right - inside.right)
+        return np.pad(pixels, (rows, columns, (0, 0)), mode="edge"), np.pad(valid, (rows, columns))
 
 
 def make_sample(
@@ -75,9 +85,18 @@ def make_sample(
     return Sample(reduce(hr, scale) if lr is None else lr, hr, valid, objects)
 
 
+class Pairing(NamedTuple):
+    """What was found between two files. Without a correction they did not match, and are left out."""
+
+    hr: str
+    lr: str
+    scale: int
+    correction: Correction | None
+
+
 @dataclass(frozen=True)
-class LabelledData:
-    """A data set. A record's labels index `classes`."""
+class DataSet:
+    """A record's labels index `classes`. Data without boxes has none."""
 
     root: Path
     layout: str
@@ -85,6 +104,8 @@ class LabelledData:
     splits: dict[str, list[Record]]
     # For each split, the data set's own id of each class, where that is not the class's index.
     category_ids: dict[str, dict[int, int]] = field(default_factory=dict)
+    bands: Bands = RGB
+    pairings: list[Pairing] = field(default_factory=list)
 
     def split(self, name: str) -> list[Record]:
         if not self.splits.get(name):
@@ -102,10 +123,15 @@ class LabelledData:
         known = [record.gsd for record in self.split("train") if record.gsd]
         return float(np.median(known)) if known else None
 
-    def with_gsd(self, fallback: float | None) -> "LabelledData":
+    def with_gsd(self, fallback: float | None) -> "DataSet":
         """Gives each record the resolution of its georeferencing, else `fallback`, else its layout's."""
         splits = {
             name: [replace(record, gsd=record.image.gsd or fallback or record.gsd) for record in records]
             for name, records in self.splits.items()
         }
         return replace(self, splits=splits)
+
+    def with_bands(self, bands: Bands) -> "DataSet":
+        """Every record then reads its values on that scale."""
+        splits = {name: [replace(r, bands=bands) for r in records] for name, records in self.splits.items()}
+        return replace(self, splits=splits, bands=bands)

@@ -19,7 +19,7 @@ CUT_GRID = 12  # a multiple of every scale, so that an area starts on the LR gri
 def complete_splits(given: dict[str, list[Record]]) -> dict[str, list[Record]]:
     """Keeps the user's splits. Takes val from train if it is missing, and test if both are."""
     splits = {name: records for name, records in given.items() if records}
-    _refuse_shared_ground(splits)
+    refuse_shared_scenes(splits)
     if "train" in splits and "val" not in splits:
         splits |= _hold_out(splits["train"], ["val"] if "test" in splits else ["val", "test"])
     return {
@@ -29,7 +29,7 @@ def complete_splits(given: dict[str, list[Record]]) -> dict[str, list[Record]]:
     }
 
 
-def _refuse_shared_ground(splits: dict[str, list[Record]]) -> None:
+def refuse_shared_scenes(splits: dict[str, list[Record]]) -> None:
     owners: dict[object, str] = {}
     for name, records in splits.items():
         for record in records:
@@ -48,22 +48,26 @@ def _by_scene(records: list[Record]) -> dict[str, list[Record]]:
     return scenes
 
 
-def _hold_out(records: list[Record], names: list[str]) -> dict[str, list[Record]]:
-    scenes = _by_scene(records)
+def deal(scenes: dict[str, list[Record]], names: list[str], least: int) -> dict[str, list[Record]]:
+    """Each of `names` gets its share of the scenes, `least` or more, and train gets the rest."""
     splits: dict[str, list[Record]] = {name: [] for name in ["train", *names]}
     # Hashing mixes the places, which sort together by name.
     order = sorted(scenes, key=lambda scene: hashlib.sha256(scene.encode(errors="replace")).digest())
-    labelled: list[str] = []
-    bare: list[str] = []
-    for scene in order:
-        (labelled if any(record.objects.count for record in scenes[scene]) else bare).append(scene)
+    each = max(least, round(len(order) * HELD_OUT_SHARE))
+    for position, scene in enumerate(order):
+        turn = position // each if each else len(names)
+        splits[names[turn] if turn < len(names) else "train"] += scenes[scene]
+    return splits
+
+
+def _hold_out(records: list[Record], names: list[str]) -> dict[str, list[Record]]:
+    scenes = _by_scene(records)
+    splits: dict[str, list[Record]] = {name: [] for name in ["train", *names]}
+    labelled = {scene: own for scene, own in scenes.items() if any(record.objects.count for record in own)}
     if len(labelled) > len(names):
         # Scenes with and without objects are dealt apart, so that each split has some to find.
-        for group, least in ((labelled, 1), (bare, 0)):
-            each = max(least, round(len(group) * HELD_OUT_SHARE))
-            for position, scene in enumerate(group):
-                turn = position // each if each else len(names)
-                splits[names[turn] if turn < len(names) else "train"] += scenes[scene]
+        bare = deal({scene: own for scene, own in scenes.items() if scene not in labelled}, names, least=0)
+        splits = {name: part + bare[name] for name, part in deal(labelled, names, least=1).items()}
     else:
         for members in scenes.values():
             for name, part in zip(splits, _split_by_area(members, len(splits)), strict=True):

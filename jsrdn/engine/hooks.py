@@ -75,5 +75,8 @@ class SampleHook(Hook):
         trainer, threshold = runner.model, (metrics or {}).get("score_threshold", DEFAULT_THRESHOLD)
         with trainer.hardware.autocast():
             predictions = trainer.deployed([sample.lr for sample in self.samples], detect=trainer.joint)
-        strips = [draw_strip(*pair, threshold) for pair in zip(self.samples, predictions, strict=True)]
+        strips = [
+            draw_strip(*pair, threshold, trainer.deployed.bands)
+            for pair in zip(self.samples, predictions, strict=True)
+        ]
         runner.visualizer.add_image("val/samples", np.vstack(strips), runner.iter)

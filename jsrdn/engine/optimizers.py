@@ -31,11 +31,13 @@ def build_optimizers(parts: Mapping[str, nn.Module], settings: Optimizers) -> Op
 
 
 def lr_factor(schedule: Schedule, optimizer: str, step: int) -> float:
-    """Each phase ramps up and then decays along a cosine. A function of the step has nothing to resume."""
+    """Each phase ramps up and then decays. A function of the step has nothing to resume."""
     joint = step >= schedule.warmup_iters
     done, length = (
         (step - schedule.warmup_iters, schedule.joint_iters) if joint else (step, schedule.warmup_iters)
     )
     ramp = min(1.0, (done + 1) / max(1.0, schedule.ramp * length))
     peak = schedule.joint_sr_lr_factor if joint and optimizer == "sr" else 1.0
+    if decay := schedule.step_decay:
+        return peak * ramp * decay.factor ** (done * decay.stairs // length)
     return peak * ramp * (1 + math.cos(math.pi * done / length)) / 2

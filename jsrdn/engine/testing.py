@@ -1,7 +1,7 @@
 """Scoring a trained model on one split."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +9,13 @@ from PIL import Image
 from torch.utils.data import DataLoader
 
 from jsrdn.config import Settings
-from jsrdn.datasets.records import LabelledData, Record
+from jsrdn.datasets.records import DataSet, Record
 from jsrdn.datasets.tiles import Tiles
 from jsrdn.engine.hardware import Hardware
 from jsrdn.errors import UserError
 from jsrdn.evaluation.coco_export import coco_labels, coco_results
+from jsrdn.evaluation.image_quality import Sums
+from jsrdn.evaluation.lpips import LPIPS
 from jsrdn.evaluation.metric import SplitMetric
 from jsrdn.files import write_json, written_whole
 from jsrdn.models.model_file import ModelFile
@@ -22,11 +24,13 @@ from jsrdn.structures import Prediction, Tile
 from jsrdn.visualization.strip import draw_strip
 
 Batches = Iterable[list[Tile]]
+# How far the data's brightest values may lie from the model's. Scenes get dark sooner than they get bright.
+SAME_UNITS = (1 / 20, 5)
 
 
-def scored_records(data: LabelledData, split: str) -> list[Record]:
+def scored_records(data: DataSet, split: str, settings: Settings) -> list[Record]:
     records = data.split(split)
-    if not any(record.objects.count for record in records):
+    if settings.model.detector and not any(record.objects.count for record in records):
         raise UserError(f"The {split} split of {data.root} has no boxes. Add its labels: see data/README.md.")
     return records
 
@@ -37,7 +41,7 @@ def tile_loader(records: list[Record], model: SRDetector, hardware: Hardware) ->
 
 
 def load_model(settings: Settings, file: ModelFile, hardware: Hardware) -> SRDetector:
-    model = SRDetector(settings.model.sr, settings.model.detector, file.description.classes)
+    model = SRDetector(settings.model.sr, settings.model.detector, file.description.classes, file.bands)
     file.load_into(model)
     return hardware.place(model).eval()
 
@@ -45,19 +49,25 @@ def load_model(settings: Settings, file: ModelFile, hardware: Hardware) -> SRDet
 def score_model(
     settings: Settings,
     file: ModelFile,
-    data: LabelledData,
+    data: DataSet,
     split: str,
     work_dir: Path,
     show_dir: Path | None = None,
     track: Callable[[Batches], Batches] = iter,
+    say: Callable[[str], None] = print,
+    bicubic: dict[object, Sums] | None = None,
 ) -> dict[str, float]:
-    """Writes the scores and the detections into `work_dir`. `track` wraps the tiles, for a progress bar."""
-    records = scored_records(data, split)
+    """Writes the scores and the detections into `work_dir`.
+
+    `track` wraps the tiles, for a progress bar. `say` takes a notice. `bicubic` is `SplitMetric`'s.
+    """
+    data = _on_the_models_scale(data, file)
+    records = scored_records(data, split, settings)
     hardware = Hardware.choose(settings.runtime)
     model = load_model(settings, file, hardware)
     data_labels = _match_classes(file, data, records) if model.detector else np.zeros(0, int)
     threshold = file.description.score_threshold
-    metric = SplitMetric(records, threshold)
+    metric = SplitMetric(records, threshold, _lpips(settings, model, hardware, say), bicubic)
     loader = tile_loader(records, model, hardware)
     for folder in filter(None, (work_dir, show_dir)):
         folder.mkdir(parents=True, exist_ok=True)  # a bad path should fail before the work, not after
@@ -73,14 +83,65 @@ def score_model(
     metrics = metric.evaluate(len(loader))
     if model.detector:
         write_json(work_dir / "detections.json", coco_results(data, split, metric.detections))
-    by_image = [{"image_id": r.image_id, **own} for r, own in zip(records, metric.image_scores, strict=True)]
+        write_json(work_dir / "ground_truth.json", coco_labels(data, split))
+    else:
+        for name in ("detections.json", "ground_truth.json"):
+            (work_dir / name).unlink(missing_ok=True)  # an earlier model's would pass for this one's
+    by_image = [
+        {"image_id": record.image_id, "image": record.image.path.name, "window": record.bounds, **own}
+        for record, own in zip(records, metric.image_scores, strict=True)
+    ]
     write_json(work_dir / "image_scores.json", by_image)
-    write_json(work_dir / "ground_truth.json", coco_labels(data, split))
+    write_alignment(data, work_dir)
     write_json(work_dir / "metrics.json", metrics, indent=2)
     return metrics
 
 
-def _match_classes(file: ModelFile, data: LabelledData, records: list[Record]) -> np.ndarray:
+def write_alignment(data: DataSet, work_dir: Path) -> None:
+    """What was corrected in each real pair."""
+    pairs = [
+        {
+            "hr": p.hr,
+            "lr": p.lr,
+            "scale": p.scale,
+            **(asdict(p.correction) if p.correction else {"left_out": True}),
+        }
+        for p in data.pairings
+    ]
+    if pairs:
+        write_json(work_dir / "alignment.json", pairs, indent=2)
+    else:
+        (work_dir / "alignment.json").unlink(missing_ok=True)
+
+
+def _on_the_models_scale(data: DataSet, file: ModelFile) -> DataSet:
+    ours, theirs = data.bands, file.bands
+    if len(ours) != len(theirs):
+        raise UserError(
+            f"{file.path} takes {len(theirs)} bands, but the images in {data.root} have {len(ours)}. "
+            "Use a model that was trained on these bands."
+        )
+    here, there = (np.abs(bands.value_range).max() for bands in (ours, theirs))
+    if not SAME_UNITS[0] <= here / there <= SAME_UNITS[1] or (ours.eight_bit and there > 255):
+        raise UserError(
+            f"{file.path} was trained on values up to {there:.4g}, but those in {data.root} reach "
+            f"{here:.4g}. Convert them to its units with gdal_translate -scale, or train on this data."
+        )
+    return data.with_bands(replace(ours, value_range=theirs.value_range))
+
+
+def _lpips(
+    settings: Settings, model: SRDetector, hardware: Hardware, say: Callable[[str], None]
+) -> LPIPS | None:
+    try:
+        if settings.metrics.lpips and model.sr.scale > 1:
+            return LPIPS(settings.metrics.lpips, hardware.device)
+    except UserError as error:
+        say(f"LPIPS is left out. {error}")
+    return None
+
+
+def _match_classes(file: ModelFile, data: DataSet, records: list[Record]) -> np.ndarray:
     """For each class of the model, the data's class of that name, or -1."""
     known = file.description.classes
     if len(known) == len(data.classes) == 1:
@@ -98,4 +159,6 @@ def _show(tile: Tile, prediction: Prediction, record: Record, threshold: float, 
     place = "" if tile.core == record.image.bounds else f"_x{tile.core.x}_y{tile.core.y}"
     # The number keeps images of one name in two folders apart.
     with written_whole(folder / f"{tile.record + 1:04d}_{record.image.path.stem}{place}.png") as partial:
-        Image.fromarray(draw_strip(tile.sample, prediction, threshold)).save(partial, "PNG", compress_level=3)
+        Image.fromarray(draw_strip(tile.sample, prediction, threshold, record.bands)).save(
+            partial, "PNG", compress_level=3
+        )

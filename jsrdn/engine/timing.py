@@ -12,7 +12,7 @@ from mmengine.runner import Runner
 
 from jsrdn.config import Schedule, Settings
 from jsrdn.datasets.crops import RandomCrops
-from jsrdn.datasets.records import LabelledData
+from jsrdn.datasets.records import DataSet
 from jsrdn.engine.hardware import Hardware, keep_freed_memory
 from jsrdn.engine.optimizers import build_optimizers, lr_factor
 from jsrdn.engine.training import build_trainer, steps_of
@@ -48,10 +48,10 @@ class StepTimer(Hook):
         return sum(steps[phase] * median for phase, median in self.medians.items())
 
 
-def estimate_training_seconds(settings: Settings, data: LabelledData) -> float:
+def estimate_training_seconds(settings: Settings, data: DataSet) -> float:
     """Times a few steps of each phase on a model that is then thrown away."""
     schedule, batch = settings.schedule, settings.data.batch_size
-    trainer = build_trainer(settings, data.classes, Hardware.choose(settings.runtime)).train()
+    trainer = build_trainer(settings, data.classes, Hardware.choose(settings.runtime), data.bands).train()
     keep_freed_memory()
     optimizers = build_optimizers(trainer.parts(), settings.optimizers)
     for name, wrapper in optimizers.items():

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from jsrdn.config import ModelSettings
 from jsrdn.engine.hardware import Hardware
 from jsrdn.errors import UserError
-from jsrdn.models.losses import ImageLoss
+from jsrdn.models.losses import ImageLoss, PerceptualLoss, WassersteinLoss
 from jsrdn.models.sr_detector import SRDetector
-from jsrdn.registry import build
+from jsrdn.registry import build, with_bands
 from jsrdn.structures import Prediction, Sample, SROutput, Tile, to_tensor
 
 ADVERSARIAL = "adversarial"
@@ -35,9 +35,15 @@ class Trainer(BaseModel):
         configs = {name: config for name, config in settings.losses if config and self.sr_learns}
         self.losses: Any = nn.ModuleDict({n: build(c, f"model.losses.{n}") for n, c in configs.items()})
         self._check_losses()
+        for loss in self.losses.values():
+            if isinstance(loss, PerceptualLoss):
+                loss.rgb = deployed.bands.rgb
         self.discriminator: nn.Module | None = None
         if ADVERSARIAL in self.losses:
-            self.discriminator = build(settings.discriminator or {}, "model.discriminator")
+            self.discriminator = build(
+                with_bands(settings.discriminator or {}, len(deployed.bands)), "model.discriminator"
+            )
+            self._check_critic(self.discriminator)
         # fp16 gradients underflow unless the loss is scaled. bf16 has fp32's range.
         self.scaler = torch.amp.GradScaler(hardware.device, enabled=hardware.precision == "fp16")
         hardware.place(self)
@@ -52,6 +58,14 @@ class Trainer(BaseModel):
                 raise UserError(
                     f"model.losses.{name} needs edges, and model.sr has no EEN. Set that loss to None."
                 )
+
+    def _check_critic(self, critic: nn.Module) -> None:
+        mixes_images = any(isinstance(layer, nn.BatchNorm2d) for layer in critic.modules())
+        if mixes_images and isinstance(self.losses[ADVERSARIAL], WassersteinLoss):
+            raise UserError(
+                "WassersteinLoss penalises each image's own gradient, and batch norm mixes the images. "
+                "Set model.discriminator.batch_norm=False."
+            )
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -95,6 +109,8 @@ class Trainer(BaseModel):
         judge, loss = self.discriminator, self.losses[ADVERSARIAL]
         real_logits = judge(real)
         own = loss.for_discriminator(real_logits, judge(fake.detach()))
+        if isinstance(loss, WassersteinLoss):
+            own = own + loss.penalty(judge, real, fake.detach())
         # Detached weights, so that the generator's loss leaves the discriminator alone. Freezing them
         # would not do: autocast would reuse the casts above, which carry gradients.
         frozen = {name: weight.detach() for name, weight in judge.named_parameters()}

@@ -14,20 +14,21 @@ from mmengine.visualization import Visualizer
 from torch.utils.data import DataLoader
 
 from jsrdn.config import Network, Schedule, Settings
-from jsrdn.datasets.crops import RandomCrops
-from jsrdn.datasets.records import LabelledData, Record
+from jsrdn.datasets.crops import RandomCrops, plain_crops
+from jsrdn.datasets.records import DataSet
 from jsrdn.engine.checkpoint import CHECKPOINT, FINAL, load_checkpoint
 from jsrdn.engine.hardware import Hardware, keep_freed_memory
 from jsrdn.engine.hooks import SampleHook, SaveHook, ScheduleHook
 from jsrdn.engine.optimizers import build_optimizers
 from jsrdn.engine.runner import QuietRunner, ResumingLoop
-from jsrdn.engine.testing import scored_records, tile_loader
+from jsrdn.engine.testing import scored_records, tile_loader, write_alignment
 from jsrdn.engine.trainer import Trainer
 from jsrdn.errors import UserError, first_line
 from jsrdn.evaluation.metric import SplitMetric
 from jsrdn.files import write_json, written_whole
 from jsrdn.models.model_file import ModelFile
 from jsrdn.models.sr_detector import SRDetector
+from jsrdn.structures import RGB, Bands
 
 LOG_INTERVAL = 20
 SAMPLE_CROPS = 4
@@ -35,13 +36,13 @@ START_FLAGS: dict[Network, str] = {"sr": "--init", "detector": "--init-detector"
 
 
 def build_trainer(
-    settings: Settings, classes: Sequence[str], hardware: Hardware, fresh: bool = True
+    settings: Settings, classes: Sequence[str], hardware: Hardware, bands: Bands = RGB, fresh: bool = True
 ) -> Trainer:
     """With `fresh` the detector gets its starting weights; without, the caller loads some."""
     if not MMLogger.check_instance_created("jsrdn"):
         MMLogger.get_instance("jsrdn", log_level="WARNING")  # or MMEngine prints a line for every weight
     torch.manual_seed(settings.seed)
-    deployed = SRDetector(settings.model.sr, settings.model.detector, classes)
+    deployed = SRDetector(settings.model.sr, settings.model.detector, classes, bands)
     if deployed.detector:
         if fresh:
             torch.manual_seed(settings.seed + 1)  # whatever the SR network drew
@@ -73,24 +74,26 @@ def check_work_dir(work_dir: Path, resume: bool) -> bool:
 
 def train(
     settings: Settings,
-    data: LabelledData,
+    data: DataSet,
     work_dir: Path,
     resume: bool = False,
-    starts: Mapping[Network, Path] | None = None,
+    starts: Mapping[Network, ModelFile] | None = None,
     hooks: Sequence[Hook] = (),
     validate: bool = True,
 ) -> dict[str, float]:
     """Trains, writes the model into `work_dir`, and returns its scores on val.
 
-    `starts` names the model files that the networks take their first weights from. A model with a
+    `starts` has the model files that the networks take their first weights from. A model with a
     detector must `validate`, which chooses its score threshold.
     """
     resuming = check_work_dir(work_dir, resume)
     schedule, batch = settings.schedule, settings.data.batch_size
-    train_records, val_records = scored_records(data, "train"), scored_records(data, "val")
+    train_records, val_records = (scored_records(data, split, settings) for split in ("train", "val"))
     starts = starts or {}
     hardware = Hardware.choose(settings.runtime)
-    trainer = build_trainer(settings, data.classes, hardware, fresh=not (resuming or "detector" in starts))
+    trainer = build_trainer(
+        settings, data.classes, hardware, data.bands, fresh=not (resuming or "detector" in starts)
+    )
     keep_freed_memory()
     if not resuming:
         _load_starts(trainer.deployed, settings, starts)
@@ -98,23 +101,22 @@ def train(
     _check_losses(trainer, schedule, steps)
     optimizers = build_optimizers(trainer.parts(), settings.optimizers)
 
-    run = _identity(settings, data.classes, train_records)
+    run = _identity(settings, data)
     first = steps.start
     if resuming:
         first = load_checkpoint(work_dir / CHECKPOINT, trainer, optimizers, run)
 
     scale = trainer.deployed.sr.scale
     crops = RandomCrops(train_records, settings.data, scale, settings.seed, steps.stop * batch)
-    plain = settings.data.model_copy(update={"augment": [], "on_object": 1.0})
-    shown = RandomCrops(val_records, plain, scale, seed=0, length=SAMPLE_CROPS)
-    validation = {
-        "val_dataloader": tile_loader(val_records, trainer.deployed, hardware),
-        "val_cfg": {},
-        "val_evaluator": [SplitMetric(val_records)],
-    }
+    on_objects = settings.data.model_copy(update={"on_object": 1.0})
+    validation: dict[str, Any] = {}
+    if validate:
+        loader = tile_loader(val_records, trainer.deployed, hardware)
+        validation = {"val_dataloader": loader, "val_cfg": {}, "val_evaluator": [SplitMetric(val_records)]}
     saver = SaveHook(schedule.checkpoint_interval, data.gsd, run)
 
     _write_config(settings, work_dir / "resolved_config.py")
+    write_alignment(data, work_dir)
     name = f"jsrdn-{uuid.uuid4().hex}"  # MMEngine shares loggers and visualisers that have one name
     runner = QuietRunner(
         model=trainer,
@@ -133,14 +135,14 @@ def train(
             "val_interval": schedule.val_interval,
         },
         optim_wrapper=optimizers,
-        **(validation if validate else {}),
+        **validation,
         default_hooks={
             "logger": {"type": "LoggerHook", "interval": LOG_INTERVAL, "log_metric_by_epoch": False},
             **dict.fromkeys(("checkpoint", "param_scheduler", "sampler_seed")),
         },
         custom_hooks=[
             ScheduleHook(schedule, settings.seed),
-            SampleHook([shown[index] for index in range(SAMPLE_CROPS)]),
+            *([SampleHook(plain_crops(val_records, on_objects, scale, SAMPLE_CROPS))] if validate else []),
             saver,
             *hooks,
         ],
@@ -170,13 +172,13 @@ def steps_of(schedule: Schedule, sr_learns: bool, detector_learns: bool) -> rang
     return range(0 if sr_learns and schedule.only != "joint" else schedule.warmup_iters, last)
 
 
-def _load_starts(model: SRDetector, settings: Settings, starts: Mapping[Network, Path]) -> None:
+def _load_starts(model: SRDetector, settings: Settings, starts: Mapping[Network, ModelFile]) -> None:
     needed = {*settings.model.frozen, *(["sr"] if settings.schedule.only == "joint" else [])}
     for name, flag in START_FLAGS.items():
         if (network := getattr(model, name)) is None:
             continue
         if name in starts:
-            file = ModelFile.read(starts[name])
+            file = starts[name]
             file.load_network(model, name)
             known = file.description.classes
             if name == "detector" and name in needed and len(known) > 1 and known != model.classes:
@@ -203,16 +205,24 @@ def _check_losses(trainer: Trainer, schedule: Schedule, steps: range) -> None:
         raise UserError("No loss reaches a network that learns. Keep a loss in model.losses.")
 
 
-def _identity(settings: Settings, classes: list[str], records: list[Record]) -> Any:
+def _identity(settings: Settings, data: DataSet) -> Any:
     """What must not change on resuming. The machine, and where the data lies on it, may."""
     digest = hashlib.sha256()
-    for record in records:
+    for record in data.split("train"):
         digest.update(repr((record.image.path.name, record.bounds)).encode())
         digest.update(record.objects.boxes.tobytes() + record.objects.labels.tobytes())
-    free: Any = {"runtime": True, "data": {"root"}, "schedule": {"val_interval", "checkpoint_interval"}}
+    free: Any = {
+        "runtime": True,
+        "metrics": True,
+        "data": {"root"},
+        "schedule": {"val_interval", "checkpoint_interval"},
+    }
     # Without defaults, so that a key added by a later release doesn't orphan a checkpoint.
     chosen = settings.model_dump(mode="json", exclude=free, exclude_defaults=True)
-    return chosen | {"seed": settings.seed, "classes": classes, "labels": digest.hexdigest()[:16]}
+    if not data.bands.eight_bit:
+        # To three digits, since a pair's correction differs in its last ones from machine to machine.
+        chosen["value range"] = [f"{high - low:.3g}" for low, high in data.bands.value_range]
+    return chosen | {"seed": settings.seed, "classes": data.classes, "labels": digest.hexdigest()[:16]}
 
 
 def _write_config(settings: Settings, path: Path) -> None:

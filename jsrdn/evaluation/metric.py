@@ -9,28 +9,38 @@ from mmengine.evaluator import BaseMetric
 
 from jsrdn.datasets.records import Record
 from jsrdn.evaluation.detection import detection_scores
-from jsrdn.evaluation.image_quality import quality_scores, quality_sums
+from jsrdn.evaluation.image_quality import Sums, image_scores, mean_scores, quality_sums
+from jsrdn.evaluation.lpips import LPIPS
 from jsrdn.raster.resample import enlarge_pixels
 from jsrdn.structures import Detections, Prediction, Tile
 
 
 class _TileResult(NamedTuple):
     record: int
-    sums: np.ndarray  # the model's row, then bicubic's
+    sums: list[Sums]  # the model's, then bicubic's
     detections: Detections | None
 
 
 class SplitMetric(BaseMetric):
-    """After `evaluate`, `detections` and `image_scores` hold each record's boxes and its PSNR and SSIM."""
+    """After `evaluate`, `detections` and `image_scores` hold each record's boxes and image scores.
+
+    `bicubic` keeps bicubic's sums, which are the same for every model that is scored on these records.
+    """
 
     default_prefix = ""
 
-    def __init__(self, records: list[Record], threshold: float | None = None) -> None:
+    def __init__(
+        self,
+        records: list[Record],
+        threshold: float | None = None,
+        lpips: LPIPS | None = None,
+        bicubic: dict[object, Sums] | None = None,
+    ) -> None:
         super().__init__()
-        self.records, self.threshold = records, threshold
+        self.records, self.threshold, self.lpips = records, threshold, lpips
         self.detections: list[Detections] = []
         self.image_scores: list[dict[str, float]] = []
-        self._bicubic: dict[tuple[int, object], np.ndarray] = {}  # the same at every validation
+        self._bicubic = {} if bicubic is None else bicubic
 
     def process(self, data_batch: Sequence[Tile], data_samples: Sequence[Prediction]) -> None:
         for tile, prediction in zip(data_batch, data_samples, strict=True):
@@ -42,24 +52,30 @@ class SplitMetric(BaseMetric):
                 found = found._replace(boxes=boxes).select(tile.core.holds_centres(boxes))
             self.results.append(_TileResult(tile.record, sums, found))
 
-    def _quality_sums(self, tile: Tile, image: np.ndarray) -> np.ndarray:
-        sample, core, key = tile.sample, tile.core.slices_in(tile.window), (tile.record, tile.core)
+    def _quality_sums(self, tile: Tile, image: np.ndarray) -> list[Sums]:
+        sample, bands = tile.sample, self.records[tile.record].bands
+        core = tile.core._replace(x=tile.core.x - tile.window.x, y=tile.core.y - tile.window.y)
         scale = len(sample.hr) // len(sample.lr)
         if scale == 1:
-            return np.zeros((2, 4))  # the model was given HR, so there is no image to score
-        if key not in self._bicubic:
-            self._bicubic[key] = quality_sums(enlarge_pixels(sample.lr, scale), sample.hr, sample.valid, core)
-        return np.stack([quality_sums(image, sample.hr, sample.valid, core), self._bicubic[key]])
+            return [{}, {}]  # the model was given HR, so there is no image to score
+        key = (tile.record, tile.core, tile.window, scale, bands, self.lpips is None)
+        images = [image] if key in self._bicubic else [image, enlarge_pixels(sample.lr, scale)]
+        sums = [quality_sums(each, sample, core, bands) for each in images]
+        if self.lpips:
+            for own, distance in zip(sums, self.lpips.sums(images, sample, core, bands.rgb), strict=True):
+                own["LPIPS"] = distance
+        return [sums[0], self._bicubic.setdefault(key, sums[-1])]
 
     def compute_metrics(self, results: list[_TileResult]) -> dict[str, float]:
         tiles = defaultdict(list)
         for result in results:
             tiles[result[0]].append(_TileResult(*result))
         by_record = [tiles[index] for index in range(len(self.records))]
-        sums = [np.sum([tile.sums for tile in own], axis=0) for own in by_record]
-        self.image_scores = [quality_scores([pair[0]]) for pair in sums]
-        metrics = quality_scores([pair[0] for pair in sums])
-        metrics |= {f"{name}_bicubic": score for name, score in quality_scores([p[1] for p in sums]).items()}
+        self.image_scores, bicubic = (
+            [image_scores([tile.sums[side] for tile in own]) for own in by_record] for side in (0, 1)
+        )
+        metrics = mean_scores(self.image_scores)
+        metrics |= {f"{name}_bicubic": score for name, score in mean_scores(bicubic).items()}
         if by_record[0][0].detections is None:
             return metrics
         self.detections = [

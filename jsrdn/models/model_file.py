@@ -4,9 +4,10 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, Field
+import numpy as np
+from pydantic import BaseModel, Field, FiniteFloat, model_validator
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
@@ -15,8 +16,9 @@ from jsrdn.config import Network, first_difference
 from jsrdn.errors import UserError, first_line
 from jsrdn.files import written_whole
 from jsrdn.models.sr_detector import SRDetector
+from jsrdn.structures import Bands
 
-FORMAT_VERSION = 2  # version 1 is the same, but always has a detector
+FORMAT_VERSION = 3  # earlier ones are special cases: 8-bit RGB with classes, and in 1 a detector
 METADATA_KEY = "jsrdn"
 TRAINING_PREFIX = "training."  # the tensors that only a checkpoint has
 
@@ -32,11 +34,22 @@ class Description(BaseModel):
     detector: dict[str, Any] | None
     scale: int
     bands: int
-    value_range: list[tuple[float, float]]  # for each band, the stored values that become 0 and 1
+    value_range: list[tuple[FiniteFloat, FiniteFloat]]  # for each band, the stored values that become 0 and 1
+    rgb_bands: tuple[int, int, int] = (1, 2, 3)
     gsd: float | None  # metres an HR pixel
-    classes: list[str] = Field(min_length=1)
+    classes: list[str]
     score_threshold: float = Field(ge=0, le=1)
     training: dict[str, Any] | None = None  # only in a checkpoint
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.value_range) != self.bands or any(low >= high for low, high in self.value_range):
+            raise ValueError("value_range needs a low and a higher value for each band")
+        if not all(1 <= band <= self.bands for band in self.rgb_bands):
+            raise ValueError("rgb_bands names a band that the model lacks")
+        if self.detector and not self.classes:
+            raise ValueError("a detector needs classes")
+        return self
 
 
 def _without(node: Any, keys: set[str]) -> Any:
@@ -50,7 +63,8 @@ def describe(model: SRDetector, gsd: float | None, score_threshold: float) -> De
         **_without(model.parts, _ORIGIN_KEYS),
         scale=model.sr.scale,
         bands=model.sr.bands,
-        value_range=[(0, 255)] * model.sr.bands,
+        value_range=list(model.bands.value_range),
+        rgb_bands=np.add(model.bands.rgb, 1).tolist(),
         gsd=gsd,
         classes=model.classes,
         score_threshold=score_threshold,
@@ -101,6 +115,12 @@ class ModelFile:
     def networks(self) -> list[Network]:
         return ["sr"] if self.description.detector is None else ["sr", "detector"]
 
+    @property
+    def bands(self) -> Bands:
+        return Bands(
+            tuple(self.description.value_range), tuple(band - 1 for band in self.description.rgb_bands)
+        )
+
     def load_into(self, model: SRDetector) -> None:
         self._compare(model, ["detector", "sr"])
         self.fill(model, {k: v for k, v in self.tensors.items() if not k.startswith(TRAINING_PREFIX)})
@@ -115,6 +135,11 @@ class ModelFile:
 
     def _compare(self, model: SRDetector, names: list[Network]) -> None:
         """Equal shapes are not enough: the literal EEN has those of the default one."""
+        if len(self.bands) != len(model.bands):
+            raise UserError(
+                f"{self.path} takes {len(self.bands)} bands, but the images have {len(model.bands)}. "
+                "Use a model that was trained on these bands."
+            )
         for name in names:
             pair = (model.parts[name], getattr(self.description, name))
             ours, theirs = (_without(part, _ORIGIN_KEYS | _USAGE_KEYS) for part in pair)

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from jsrdn.errors import UserError
 from jsrdn.models.detection import DetectorBridge
 from jsrdn.models.sr.base import build_sr
-from jsrdn.registry import MODELS
-from jsrdn.structures import Detections, Objects, Prediction, to_pixels, to_tensor
+from jsrdn.registry import MODELS, with_bands
+from jsrdn.structures import RGB, Bands, Detections, Objects, Prediction, to_pixels, to_tensor
 
 DETECTOR_MARGIN = 96  # HR pixels: a lorry on a tile's edge is seen whole, with its surroundings
 
@@ -25,16 +25,23 @@ class SRDetector(nn.Module):
     anchor: Tensor
 
     def __init__(
-        self, sr: Mapping[str, Any], detector: Mapping[str, Any] | None, classes: Sequence[str]
+        self,
+        sr: Mapping[str, Any],
+        detector: Mapping[str, Any] | None,
+        classes: Sequence[str],
+        bands: Bands = RGB,
     ) -> None:
         super().__init__()
         self.parts = {"sr": sr, "detector": detector}
-        self.classes = list(classes)
+        self.classes, self.bands = list(classes), bands
         # First, so that under one seed every ablation starts from the same detector.
         self.detector = None if detector is None else DetectorBridge(detector, len(self.classes))
-        self.sr = build_sr(sr, "model.sr")
-        if self.sr.bands != 3:
-            raise UserError(f"Images are read as RGB, but model.sr has bands={self.sr.bands}. Set it to 3.")
+        self.sr = build_sr(with_bands(sr, len(bands)), "model.sr")
+        if self.sr.bands != len(bands):
+            raise UserError(
+                f"The images have {len(bands)} bands, but model.sr has bands={self.sr.bands}. "
+                "Remove that key, or give your network a 'bands' argument."
+            )
         # It moves with the model, which may have no weights to tell its device.
         self.register_buffer("anchor", torch.zeros(0), persistent=False)
 
@@ -64,12 +71,12 @@ class SRDetector(nn.Module):
 
     @torch.no_grad()
     def forward(self, lr: list[np.ndarray], detect: bool = True) -> list[Prediction]:
-        """Takes H×W×3 uint8 images of one size."""
+        """Takes pixel arrays of one size, on the scale of `bands`."""
         output = self.sr(to_tensor(lr, self.anchor.device))
         detections = self.detect(output.image) if detect and self.detector else None
         return [
             Prediction(
-                to_pixels(image),
+                to_pixels(image, lr[index]),
                 None if output.edges is None else output.edges[index].permute(1, 2, 0).cpu().numpy(),
                 None if detections is None else detections[index],
             )

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from jsrdn.raster.image import Image
-from jsrdn.structures import Window
+from jsrdn.structures import Bands, Window
 
 MAX_SIDE = 2048  # of a larger image, the middle is looked at
 LANDMARKS = 600
@@ -20,10 +20,9 @@ class Landmarks(NamedTuple):
     descriptors: Any
 
 
-def find_landmarks(image: Image, bounds: Window) -> Landmarks:
-    x, y = bounds.x + (bounds.width - MAX_SIDE) // 2, bounds.y + (bounds.height - MAX_SIDE) // 2
-    pixels, valid = image.read(bounds.intersection(Window(x, y, MAX_SIDE, MAX_SIDE)))
-    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+def find_landmarks(image: Image, bounds: Window, bands: Bands) -> Landmarks:
+    stored, valid = image.read(bounds.probes(1, MAX_SIDE)[0])
+    grey = cv2.cvtColor(bands.picture(bands.scaled(stored)), cv2.COLOR_RGB2GRAY)
     points, descriptors = cv2.SIFT.create(LANDMARKS).detectAndCompute(grey, valid.astype(np.uint8))
     return Landmarks(np.array([point.pt for point in points], np.float32), descriptors)
 

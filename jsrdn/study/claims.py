@@ -7,6 +7,7 @@ import numpy as np
 from scipy import stats
 
 from jsrdn.evaluation.bootstrap import CONFIDENCE, interval
+from jsrdn.evaluation.image_quality import IMAGE_SCORES
 from jsrdn.study.evidence import Evidence
 from jsrdn.study.running import Results
 from jsrdn.study.spec import Claim, Study
@@ -59,16 +60,21 @@ def seed_noise(scores: list[tuple[float, ...]], seeds: int) -> float | None:
 
 
 def verdict_on(
-    difference: float, bounds: tuple[float, float] | None, noise: float | None, converged: tuple[bool, bool]
+    difference: float,
+    bounds: tuple[float, float] | None,
+    noise: float | None,
+    converged: tuple[bool, bool],
+    lower_wins: bool = False,
 ) -> Verdict:
     """`converged` is for the claim's two rows. One that had not converged can win, but not lose or draw."""
     if abs(difference) <= (noise or 0) or (bounds and bounds[0] <= 0 <= bounds[1]):
         return Verdict.WITHIN_NOISE if all(converged) else Verdict.NOT_TESTABLE
-    if not converged[difference > 0]:
+    won = (difference < 0) == lower_wins
+    if not converged[won]:
         return Verdict.NOT_TESTABLE
     if bounds is None:
         return Verdict.NO_INTERVAL
-    return Verdict.HOLDS if difference > 0 else Verdict.REVERSED
+    return Verdict.HOLDS if won else Verdict.REVERSED
 
 
 def judge(claim: Claim, results: Results, evidence: Evidence) -> Finding:
@@ -87,10 +93,11 @@ def judge(claim: Claim, results: Results, evidence: Evidence) -> Finding:
             np.mean([evidence.resampled(result, claim.metric) for result in sides[name]], axis=0)
             for name in (claim.row, claim.over)
         )
-        bounds = interval(first - second, evidence.units.with_objects)
+        bounds = interval(first - second, evidence.units.telling)
     noise = seed_noise([tuple(row.values()) for row in scores.values()], len(seeds))
+    lower_wins = claim.metric in IMAGE_SCORES and IMAGE_SCORES[claim.metric].lower_is_better
     converged = {name: all(r.run.converged is not False for r in side) for name, side in sides.items()}
-    verdict = verdict_on(difference, bounds, noise, (converged[claim.row], converged[claim.over]))
+    verdict = verdict_on(difference, bounds, noise, (converged[claim.row], converged[claim.over]), lower_wins)
     notes = [f"The SR network of '{name}' had not converged." for name in sides if not converged[name]]
     if claim.metric.startswith("AP"):
         a, b = (sides[name][0].run for name in (claim.row, claim.over))

@@ -8,11 +8,11 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from jsrdn.config import Settings
-from jsrdn.datasets.crops import RandomCrops
+from jsrdn.datasets.crops import plain_crops
 from jsrdn.datasets.records import Record
 from jsrdn.files import read_json, write_json
 from jsrdn.raster.resample import enlarge_pixels
-from jsrdn.structures import Sample
+from jsrdn.structures import Sample, to_tensor
 
 CROPS = 32
 MIN_GAIN = 0.1  # dB over bicubic
@@ -26,7 +26,7 @@ def has_converged(warmup_gain: float, final_gain: float) -> bool:
 
 
 def _squared_error(image: np.ndarray, sample: Sample) -> float:
-    return float(np.square(image.astype(float) - sample.hr)[sample.valid].sum())
+    return float((to_tensor([image]) - to_tensor([sample.hr]))[..., sample.valid].square().sum())
 
 
 class GainHook(Hook):
@@ -34,7 +34,7 @@ class GainHook(Hook):
 
     def __init__(self, path: Path, settings: Settings, records: list[Record]) -> None:
         self.path, self.records = path, records
-        self.crops = settings.data.model_copy(update={"augment": []})
+        self.crops = settings.data
         self.phase_ends = {settings.schedule.warmup_iters: "warmup", settings.schedule.iters: "final"}
         self.gains: dict[str, float] = read_json(path) if path.exists() else {}
 
@@ -43,9 +43,8 @@ class GainHook(Hook):
     ) -> None:
         if phase := self.phase_ends.get(runner.iter + 1):
             model = runner.model.eval().deployed
-            crops = RandomCrops(self.records, self.crops, model.sr.scale, seed=0, length=CROPS)
-            errors = np.ones(2)  # so that blank ground gives 0 dB
-            for sample in (crops[index] for index in range(CROPS)):
+            errors = np.full(2, 1e-5)  # so that blank ground gives 0 dB
+            for sample in plain_crops(self.records, self.crops, model.sr.scale, CROPS):
                 with runner.model.hardware.autocast():
                     images = enlarge_pixels(sample.lr, model.sr.scale), model([sample.lr])[0].image
                 errors += [_squared_error(image, sample) for image in images]

@@ -9,7 +9,7 @@ from typing import Any
 
 from jsrdn import __version__
 from jsrdn.config import Settings
-from jsrdn.datasets.records import LabelledData
+from jsrdn.datasets.records import DataSet
 
 _WEIGHTS_KEYS = ("pretrained", "checkpoint")
 
@@ -23,7 +23,7 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def split_digest(data: LabelledData, split: str) -> str:
+def split_digest(data: DataSet, split: str) -> str:
     """Of the pixels and labels, wherever they lie."""
     records = [
         digest(
@@ -39,6 +39,7 @@ def split_digest(data: LabelledData, split: str) -> str:
 def settings_digest(settings: Settings) -> str:
     """Of the settings, and of the user's own code and weights that they name."""
     free: Any = {
+        "metrics": True,
         "runtime": {"workers"},
         "data": {"root"},
         "schedule": {"val_interval", "checkpoint_interval"},

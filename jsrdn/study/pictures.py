@@ -1,61 +1,22 @@
-"""A study's pictures, all of one piece of ground that is chosen without a look at any result."""
+"""A study's pictures: one piece of ground as each row sees it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.figure import Figure
-from scipy.spatial import KDTree
 
-from jsrdn.datasets.records import Record, make_sample
+from jsrdn.datasets.records import make_sample
 from jsrdn.engine.hardware import Hardware
 from jsrdn.engine.testing import load_model
 from jsrdn.models.model_file import ModelFile
+from jsrdn.raster.resample import repeat_pixels
 from jsrdn.structures import Objects, Prediction, Sample, Window
 from jsrdn.study.evidence import Evidence
-from jsrdn.study.running import Result, Results
+from jsrdn.study.running import Result, Results, first_seeds
 from jsrdn.study.spec import Study
+from jsrdn.study.spot import Spot, zoom_areas
 from jsrdn.visualization.gallery import View, detections_gallery, zoom_gallery
 from jsrdn.visualization.strip import draw_strip
-
-SIDE = 288  # HR pixels
-ZOOMED = 4
-
-
-@dataclass(frozen=True)
-class Spot:
-    index: int
-    record: Record
-    window: Window
-
-    @property
-    def objects(self) -> Objects:
-        """Those with their centre in the window, in its pixels."""
-        objects = self.record.objects
-        own = objects[self.window.holds_centres(objects.boxes) & ~objects.crowd]
-        return own.shifted(-self.window.x, -self.window.y)
-
-    def local(self, boxes: np.ndarray, images: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """The same for the wanted ones among the boxes of all images."""
-        here = wanted & (images == self.index) & self.window.holds_centres(boxes)
-        return boxes[here] - np.array(self.window[:2] * 2)
-
-
-def busiest_spot(records: list[Record], grid: int) -> Spot:
-    """The window around the object that has most neighbours, on multiples of `grid`."""
-    candidates = []
-    for index, record in enumerate(records):
-        if len(boxes := record.objects.boxes[~record.objects.crowd]):
-            centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-            near = KDTree(centres).query_ball_point(centres, SIDE / 2, p=np.inf, return_length=True)
-            candidates.append((near.max(), index, centres[near.argmax()]))
-    _, index, centre = max(candidates, key=lambda candidate: candidate[0])
-    bounds = records[index].bounds
-    start = np.array(bounds[:2])
-    room = np.maximum(np.array(bounds[2:]) - SIDE, 0)
-    corner = np.clip(centre - SIDE / 2, start, start + room) // grid * grid
-    size = np.ceil(np.minimum(bounds[2:], SIDE) / grid) * grid
-    corner += grid * (centre >= corner + size)  # rounding down may have left the object out
-    return Spot(index, records[index], Window(*map(int, (*corner, *size))))
 
 
 def _enlarge(result: Result, spot: Spot) -> tuple[Sample, Prediction]:
@@ -89,20 +50,6 @@ def _judged_boxes(result: Result, spot: Spot, evidence: Evidence) -> dict[str, n
     }
 
 
-def _zoom_areas(spot: Spot, hr: np.ndarray) -> list[tuple[slice, slice]]:
-    """Around objects from the small to the large. Of each size, the one with most contrast in HR."""
-    boxes, frame = spot.objects.boxes, np.array(spot.window[2:])
-    sides = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
-
-    def around(number: int, times: float) -> tuple[slice, slice]:
-        side = int(min(times * sides[number] + 1, *frame))
-        x, y = np.clip((boxes[number, :2] + boxes[number, 2:] - side) / 2, 0, frame - side).astype(int)
-        return slice(y, y + side), slice(x, x + side)
-
-    groups = np.array_split(np.argsort(sides, kind="stable"), min(ZOOMED, len(boxes)))
-    return [around(max(group, key=lambda number: hr[around(number, 0.5)].std()), 1.8) for group in groups]
-
-
 def strip_row(study: Study, results: Results) -> str | None:
     """The study's choice, or else the last row whose SR network has learnt."""
     learnt = [name for name in study.shown if any(r.run.sr_steps for r in results.get(name, {}).values())]
@@ -113,7 +60,8 @@ def draw_pictures(
     study: Study, results: Results, evidence: Evidence, spot: Spot
 ) -> dict[str, Figure | np.ndarray]:
     """Of each row's first seed."""
-    first = {name: next(iter(results[name].values())) for name in study.shown if name in results}
+    first = {name: first_seeds(results)[name] for name in study.shown if name in results}
+    bands = spot.record.bands
     methods = [name for name in study.figures.methods or first if name in first]
     strip = strip_row(study, results)
     seen = {name: _enlarge(first[name], spot) for name in first if name in (*methods, strip)}
@@ -126,14 +74,23 @@ def draw_pictures(
             found = found.select(spot.window.holds_centres(found.boxes))
             boxes = found.boxes - np.array(spot.window[:2] * 2)
             prediction = replace(prediction, detections=found._replace(boxes=boxes))
-        pictures["strip"] = draw_strip(sample, prediction, result.metrics.get("score_threshold", 0))
+        pictures["strip"] = draw_strip(sample, prediction, result.metrics.get("score_threshold", 0), bands)
     if methods:
-        views = {n: View(seen[n][1].image, _judged_boxes(first[n], spot, evidence)) for n in methods}
-        pictures["detections"] = detections_gallery(views)
-        images = {"HR": seen[methods[0]][0].hr}
+        sample = seen[methods[0]][0]
+        views = {
+            n: View(bands.picture(seen[n][1].image), _judged_boxes(first[n], spot, evidence)) for n in methods
+        }
+        images = {"HR": bands.picture(sample.hr)}
+        if any(view.boxes for view in views.values()):
+            pictures["detections"] = detections_gallery(views)
+        else:
+            images["LR input"] = repeat_pixels(bands.picture(sample.lr), len(sample.hr) // len(sample.lr))
+            pictures["comparison"] = detections_gallery(
+                {n: View(image, {}) for n, image in images.items()} | views
+            )
         for name, view in views.items():
             if not any(np.array_equal(view.pixels, other) for other in images.values()):
                 images[name] = view.pixels
-        areas = _zoom_areas(spot, images["HR"])
+        areas = zoom_areas(spot, images["HR"], sample.valid)
         pictures["zoom"] = zoom_gallery({n: [image[area] for area in areas] for n, image in images.items()})
     return pictures

@@ -6,11 +6,11 @@ from typing import Any
 
 from jsrdn.config import Settings, find_config, read_config, settings_of
 from jsrdn.engine.training import steps_of
-from jsrdn.errors import UserError
+from jsrdn.errors import UserError, first_line
 from jsrdn.models.sr.base import build_sr
 from jsrdn.study.spec import Row, Study
 
-SHARED_DATA_KEYS = ("root", "gsd", "overfit")
+SHARED_DATA_KEYS = ("root", "gsd", "overfit", "rgb_bands")
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,8 @@ def make_plan(
             plan.rows[name] = _planned(name, row, _settings(row, plan, folder, replace, data, iters), plan)
         except UserError as error:
             plan.refused[name] = str(error)
+        except Exception as error:  # a row may hold the user's own code
+            plan.refused[name] = f"{type(error).__name__}: {first_line(error)}."
 
     counts = {name: seeds or row.seeds for name, row in study.rows.items()}
     for name in reversed(plan.rows):

@@ -7,8 +7,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from jsrdn.evaluation.detection import Matches
+from jsrdn.structures import longer_sides
 from jsrdn.study.evidence import Evidence
-from jsrdn.study.running import Result, Results
+from jsrdn.study.running import Result, Results, first_seeds
 from jsrdn.study.spec import Study
 from jsrdn.study.tables import mean_ap
 from jsrdn.visualization.charts import bar_chart, line_chart
@@ -26,7 +27,7 @@ def precision_curve(matches: Matches) -> np.ndarray:
 
 def size_classes(boxes: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """Each box's class by its longer side, with about as many boxes in each, and the classes' names."""
-    sides = (boxes[:, 2:] - boxes[:, :2]).max(axis=1).round()
+    sides = longer_sides(boxes).round()
     starts = np.unique(np.quantile(sides, np.arange(SIZE_CLASSES) / SIZE_CLASSES, method="lower"))
     classes = np.searchsorted(starts, sides, side="right") - 1
     spans = zip(pairwise([*starts, sides.max() + 1]), np.bincount(classes), strict=True)
@@ -45,7 +46,7 @@ def draw_plots(study: Study, results: Results, evidence: Evidence) -> dict[str, 
     if any(bars.values()):
         figures["ap"] = bar_chart(bars, {name: ap[name].value for name in references}, "AP")
 
-    classes, sizes = size_classes(evidence.matches(next(iter(results[next(iter(ap))].values()))).truth.boxes)
+    classes, sizes = size_classes(evidence.matches(first_seeds(results)[next(iter(ap))]).truth.boxes)
 
     def recall_by_size(result: Result) -> np.ndarray:
         found = evidence.matches(result).truth_scores >= result.metrics["score_threshold"]

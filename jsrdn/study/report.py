@@ -12,22 +12,26 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from jsrdn import __version__
+from jsrdn.config import Settings
 from jsrdn.engine.hardware import Hardware
 from jsrdn.errors import UserError
+from jsrdn.evaluation import lpips
+from jsrdn.evaluation.image_quality import IMAGE_SCORES
 from jsrdn.files import written_whole
 from jsrdn.study.claims import Finding, claims_of, judge
 from jsrdn.study.costs import Costs, measure_costs
 from jsrdn.study.evidence import Evidence
-from jsrdn.study.pictures import busiest_spot, draw_pictures, strip_row
+from jsrdn.study.pictures import draw_pictures, strip_row
 from jsrdn.study.plots import draw_plots
-from jsrdn.study.running import Outcome, Results
+from jsrdn.study.running import Outcome, Results, first_seeds
 from jsrdn.study.runs import RunStore
 from jsrdn.study.spec import Study
+from jsrdn.study.spot import busiest_spot
 from jsrdn.study.tables import figures_of, mean_of, write_claims, write_results
 from jsrdn.visualization.charts import STYLE
 
 RESULTS, CLAIMS, REPORT, FIGURES = "results.csv", "claims.csv", "report.html", "figures"
-DIGITS = {"AP": 1, "AP50": 1, "AP75": 1, "PSNR": 2, "SSIM": 4}
+DIGITS = {"AP": 1, "AP50": 1, "AP75": 1} | {name: score.digits for name, score in IMAGE_SCORES.items()}
 
 
 class Column(NamedTuple):
@@ -38,7 +42,7 @@ class Column(NamedTuple):
 
 
 COLUMNS = [
-    *(Column(name, name, DIGITS[name], with_spread=True) for name in ("AP", "AP50", "PSNR", "SSIM")),
+    *(Column(name, name, DIGITS[name], with_spread=True) for name in ("AP", "AP50", *IMAGE_SCORES)),
     Column("gap_closed", "gap closed, %", 0),
     Column("val_AP", "AP on val", 1, with_spread=True),
     Column("detector_steps", "detector steps", 0),
@@ -53,7 +57,8 @@ CAPTIONS = {
     "ap": "AP. A whisker is the standard deviation over seeds.",
     "strip": "{strip}: from the LR input to the boxes.",
     "detections": "Each method's detections, at its own score threshold and IoU 0.5.",
-    "zoom": "Objects of the same ground, from small to large. Rows with the same image are shown once.",
+    "comparison": "HR, the LR input, and what each method makes of it.",
+    "zoom": "Details of the same ground, or its objects from small to large. Equal images are shown once.",
     "precision_recall": "Precision against recall at IoU 0.5, over all classes. Means over seeds.",
     "recall_by_size": "Recall by object size, at each run's score threshold and IoU 0.5. Means over seeds.",
 }
@@ -77,7 +82,7 @@ def write_report(store: RunStore, outcome: Outcome, work_dir: Path) -> tuple[lis
     evidence = Evidence(data, store.split)
     grid = math.lcm(*(row.scale for row in store.plan.rows.values()))
     spot = busiest_spot(evidence.records, grid)
-    runs = {name: next(iter(seeds.values())).run for name, seeds in results.items()}
+    runs = {name: result.run for name, result in first_seeds(results).items()}
     costs = measure_costs(runs, spot.record, grid, store.root)
     write_results(work_dir / RESULTS, study, results, costs, store.split)
     findings = [judge(claim, results, evidence) for claim in claims_of(study, results)]
@@ -114,12 +119,19 @@ def write_report(store: RunStore, outcome: Outcome, work_dir: Path) -> tuple[lis
         tables={key: _table(table.rows, study, results, costs) for key, table in study.tables.items()},
         figures=figures,
         spot=spot,
+        shares_vgg=any(_shares_vgg(run.settings) for run in runs.values()),
         hardware=sorted({str(Hardware.choose(run.settings.runtime)) for run in runs.values()}),
         version=__version__,
     )
     with written_whole(work_dir / REPORT) as partial:
         partial.write_text(page, encoding="utf-8")
     return findings, str(evidence.units)
+
+
+def _shares_vgg(settings: Settings) -> bool:
+    """Whether LPIPS judges a model with the network that it was trained to please."""
+    perceptual = settings.model.losses.perceptual or {}
+    return bool(settings.metrics.lpips) and perceptual.get("network") == lpips.NETWORK
 
 
 def _table(names: list[str], study: Study, results: Results, costs: Costs) -> dict[str, Any]:

@@ -25,6 +25,10 @@ class Result:
 Results = dict[str, dict[int, Result]]  # by row and seed
 
 
+def first_seeds(results: Results) -> dict[str, Result]:
+    return {name: next(iter(seeds.values())) for name, seeds in results.items()}
+
+
 @dataclass
 class Outcome:
     results: Results = field(default_factory=dict)

@@ -1,18 +1,20 @@
 """Training and scoring one row under one seed, or finding that it has been done."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from mmengine.hooks import Hook
 
 from jsrdn.config import Network, Settings
-from jsrdn.datasets.records import LabelledData
+from jsrdn.datasets.records import DataSet
 from jsrdn.engine.checkpoint import FINAL
 from jsrdn.engine.testing import score_model, scored_records
 from jsrdn.engine.timing import StepTimer, estimate_training_seconds
 from jsrdn.engine.training import train
+from jsrdn.evaluation.image_quality import Sums
 from jsrdn.files import read_json, write_json
 from jsrdn.models.model_file import ModelFile
 from jsrdn.study.convergence import GainHook
@@ -42,10 +44,16 @@ class Run:
 class RunStore:
     """A run's folder is named by a digest of all that it depends on, so a changed run gets a new one."""
 
-    def __init__(self, plan: Plan, data: LabelledData, split: str, work_dir: Path) -> None:
+    def __init__(
+        self, plan: Plan, data: DataSet, split: str, work_dir: Path, say: Callable[[str], None] = print
+    ) -> None:
         self.plan, self.data, self.split, self.root = plan, data, split, work_dir / "runs"
         splits = dict.fromkeys(("train", "val", split))
-        self.digests = {name: split_digest(data, name) for name in splits if scored_records(data, name)}
+        for name, row in product(splits, plan.rows.values()):
+            scored_records(data, name, row.settings)  # refuse now, not row by row
+        self.digests = {name: split_digest(data, name) for name in splits}
+        self._say = say
+        self._bicubic: dict[object, Sums] = {}
         self._seconds: dict[str, float] = {}
         self.root.mkdir(parents=True, exist_ok=True)
 
@@ -94,7 +102,7 @@ class RunStore:
         timer = StepTimer(folder / "step_seconds.json", schedule.checkpoint_interval)
         gains = GainHook(folder / "gain_over_bicubic.json", row.settings, self.data.split("val"))
         hooks = [*hooks, timer, *([gains] if row.spec.same_time_as else [])]
-        starts = {network: run.model for network, run in sources.items()}
+        starts = {network: ModelFile.read(run.model) for network, run in sources.items()}
         has_detector = row.settings.model.detector is not None
         train(row.settings, self.data, folder, resume=True, starts=starts, hooks=hooks, validate=has_detector)
         converged = gains.converged if row.spec.same_time_as else None
@@ -115,7 +123,12 @@ class RunStore:
 
     def score(self, run: Run) -> Path:
         """The folder with the run's scores on the split."""
-        folder = run.folder / f"{self.split}-{digest(self.digests[self.split], file_digest(run.model))}"
-        if not (folder / "metrics.json").exists():
-            score_model(run.settings, ModelFile.read(run.model), self.data, self.split, folder)
-        return folder
+        key = digest(self.digests[self.split], file_digest(run.model), run.settings.metrics.lpips)
+        scores = run.folder / f"{self.split}-{key}" / "metrics.json"
+        # LPIPS's weights may have been out of reach the last time.
+        if not scores.exists() or (run.settings.metrics.lpips and "LPIPS" not in read_json(scores)):
+            file = ModelFile.read(run.model)
+            score_model(
+                run.settings, file, self.data, self.split, scores.parent, say=self._say, bicubic=self._bicubic
+            )
+        return scores.parent

@@ -35,11 +35,11 @@ class Table(Section):
 
 
 class Claim(Section):
-    """That `row` scores higher than `over`."""
+    """That `row` scores better than `over`."""
 
     row: str
     over: str
-    metric: Literal["AP", "AP50", "AP75", "PSNR", "SSIM"] = "AP"
+    metric: Literal["AP", "AP50", "AP75", "PSNR", "SSIM", "LPIPS", "SAM", "ERGAS", "consistency"] = "AP"
     text: str = ""
     paper: float | None = None
 

@@ -13,9 +13,10 @@ from jsrdn.study.running import Result, Results
 from jsrdn.study.spec import Study
 
 METRICS = "AP AP50 AP75 precision recall F1 score_threshold PSNR SSIM PSNR_bicubic SSIM_bicubic"
+MORE_METRICS = "LPIPS SAM ERGAS consistency LPIPS_bicubic SAM_bicubic ERGAS_bicubic consistency_bicubic"
 COSTS = "sr_parameters parameters GFLOPs seconds_per_megapixel"
 TRAINING = "val_AP val_PSNR detector_steps sr_steps sr_minutes"
-RESULT_COLUMNS = f"table row seed {METRICS} gap_closed {TRAINING} {COSTS} split run".split()
+RESULT_COLUMNS = f"table row seed {METRICS} gap_closed {TRAINING} {COSTS} split run {MORE_METRICS}".split()
 CLAIM_COLUMNS = [
     "claim",
     "row",

@@ -17,7 +17,7 @@ NEIGHBOURS = 24
 @dataclass(frozen=True)
 class Units:
     of_images: np.ndarray  # each image's unit, numbered from 0
-    with_objects: int
+    telling: int  # the units with objects, or all of them in data without boxes
     places: int
     whole_places: bool
 
@@ -27,7 +27,7 @@ class Units:
 
     @property
     def enough(self) -> bool:
-        return self.with_objects >= MIN_UNITS
+        return self.telling >= MIN_UNITS
 
     def __str__(self) -> str:
         images = len(self.of_images)
@@ -36,7 +36,7 @@ class Units:
             why = "are frames of the same ground, or " if self.count < images else ""
             return (
                 f"No intervals: the images ({images}, from {places}) {why}hold too few independent parts "
-                f"with objects. There are {self.with_objects}, and an interval needs {MIN_UNITS}."
+                f"with something to score. There are {self.telling}, and an interval needs {MIN_UNITS}."
             )
         if self.whole_places:
             return f"Intervals resample {places} ({images} images)."
@@ -53,7 +53,7 @@ def independent_units(records: list[Record]) -> Units:
     recent: deque[tuple[int, Landmarks]] = deque(maxlen=NEIGHBOURS)
     for index in sorted(groups, key=lambda index: records[index].image.path):
         if records[index].origin is None:  # patches with a known position were chosen not to overlap
-            landmarks = find_landmarks(records[index].image, records[index].bounds)
+            landmarks = find_landmarks(records[index].image, records[index].bounds, records[index].bands)
             for other, theirs in recent:
                 if not groups.connected(index, other) and share_ground(landmarks, theirs):
                     groups.merge(index, other)
@@ -63,6 +63,7 @@ def independent_units(records: list[Record]) -> Units:
     for index, record in enumerate(records):
         groups.merge(index, first_of_scene.setdefault(record.scene, index))
     labelled = np.array([record.objects.count > 0 for record in records])
+    labelled |= not labelled.any()
     places = _numbered(groups)
     whole_places = len(set(places[labelled])) >= MIN_UNITS
     units = places if whole_places else tiles

@@ -37,14 +37,15 @@ def detections_gallery(views: Mapping[str, View]) -> Figure:
         axes = figure.add_subplot(rows, columns, number)
         _show(axes, view.pixels)
         counts = ", ".join(f"{kind}: {len(boxes)}" for kind, boxes in view.boxes.items())
-        axes.set_title(f"{textwrap.fill(name, 40)}\n{counts}", fontsize=9)
+        axes.set_title(f"{textwrap.fill(name, 40)}\n{counts}".strip(), fontsize=9)
         for kind, boxes in view.boxes.items():
             for x1, y1, x2, y2 in boxes:
                 axes.add_patch(
                     Rectangle((x1, y1), x2 - x1, y2 - y1, fill=False, color=COLOURS[kind], linewidth=1)
                 )
-    keys = [Patch(color=colour, label=kind) for kind, colour in COLOURS.items()]
-    figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)
+    if any(view.boxes for view in views.values()):
+        keys = [Patch(color=colour, label=kind) for kind, colour in COLOURS.items()]
+        figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)
     return figure
 
 

@@ -6,7 +6,7 @@ import torch
 
 from jsrdn.models.sr.edge_enhanced import laplacian
 from jsrdn.raster.resample import repeat_pixels
-from jsrdn.structures import Prediction, Sample, to_tensor
+from jsrdn.structures import Bands, Prediction, Sample, to_tensor
 
 FOUND = (255, 214, 0)
 LABELLED = (0, 229, 255)
@@ -14,7 +14,7 @@ TITLE_HEIGHT = 26
 GUTTER = 4
 
 
-def draw_strip(sample: Sample, prediction: Prediction, threshold: float) -> np.ndarray:
+def draw_strip(sample: Sample, prediction: Prediction, threshold: float, bands: Bands) -> np.ndarray:
     """An RGB picture. A network without an EEN shows the Laplacian of its image as its edges."""
     boxes = np.zeros((0, 4))
     if (found := prediction.detections) is not None:
@@ -24,10 +24,14 @@ def draw_strip(sample: Sample, prediction: Prediction, threshold: float) -> np.n
         edges = torch.permute(laplacian(to_tensor([prediction.image]))[0], (1, 2, 0)).numpy()
     labelled = sample.objects.boxes[~sample.objects.crowd]
     panels = {
-        "LR input": repeat_pixels(sample.lr, len(sample.hr) // len(sample.lr)),
+        "LR input": repeat_pixels(bands.picture(sample.lr), len(sample.hr) // len(sample.lr)),
         "Laplacian" if prediction.edges is None else "Enhanced edges": _edge_picture(edges),
-        f"SR, {len(boxes)} found": _with_boxes(prediction.image, boxes, FOUND),
-        f"HR, {len(labelled)} labelled": _with_boxes(sample.hr, labelled, LABELLED),
+        "SR" if found is None else f"SR, {len(boxes)} found": _with_boxes(
+            bands.picture(prediction.image), boxes, FOUND
+        ),
+        f"HR, {len(labelled)} labelled" if len(labelled) or found else "HR": _with_boxes(
+            bands.picture(sample.hr), labelled, LABELLED
+        ),
     }
     return np.hstack([_titled(picture, title) for title, picture in panels.items()])[:, :-GUTTER]
 

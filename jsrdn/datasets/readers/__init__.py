@@ -4,20 +4,24 @@ from dataclasses import replace
 from pathlib import Path
 
 from jsrdn.config import DataSettings
+from jsrdn.datasets.areas import complete_areas
+from jsrdn.datasets.bands import measure_bands
 from jsrdn.datasets.readers.coco import read_coco
 from jsrdn.datasets.readers.cowc import read_cowc_pairs, read_cowc_patches, read_cowc_scenes
 from jsrdn.datasets.readers.folder import Folder
+from jsrdn.datasets.readers.rasters import read_rasters
 from jsrdn.datasets.readers.yolo import read_yolo
-from jsrdn.datasets.records import LabelledData
+from jsrdn.datasets.records import DataSet
 from jsrdn.datasets.splits import complete_splits, without_overlap
 from jsrdn.errors import UserError
+from jsrdn.raster.image import IMAGE_SUFFIXES
 
 # Each returns None for a folder that is not in its layout. Those with a label file of their own come
 # first: a COCO or YOLO set may keep the file names of the COWC patches that it was made from.
 READERS = (read_coco, read_yolo, read_cowc_pairs, read_cowc_patches, read_cowc_scenes)
 
 
-def read_data(settings: DataSettings) -> LabelledData:
+def read_data(settings: DataSettings, needs_boxes: bool = True) -> DataSet:
     root = Path(settings.root)
     if not root.is_dir():
         raise UserError(
@@ -26,18 +30,22 @@ def read_data(settings: DataSettings) -> LabelledData:
         )
     folder = Folder(root)
     data = next(filter(None, (reader(folder) for reader in READERS)), None)
-    if data is None:
-        raise UserError(
-            f"{root} is in no known layout. Expected COCO (train.json or the like), YOLO (data.yaml) or COWC "
-            "(<scene>.<i>.<j>.jpg patches, *_Annotated_Cars.png scenes, or HR/x4): see data/README.md."
-        )
-    if not any(record.objects.count for records in data.splits.values() for record in records):
+    if data and not any(record.objects.count for records in data.splits.values() for record in records):
         raise UserError(f"{root} was read as {data.layout}, but no boxes were found. See data/README.md.")
+    if data is None and needs_boxes:
+        raise UserError(
+            f"{root} is in no known layout with boxes. Expected COCO (train.json or the like), YOLO "
+            "(data.yaml) or COWC (<scene>.<i>.<j>.jpg patches, *_Annotated_Cars.png scenes, or HR/x4).\n"
+            "Without boxes, train an SR network alone, such as mcsrgan_compact.py: see data/README.md."
+        )
+    if (data := data or read_rasters(folder)) is None:
+        raise UserError(f"{root} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))}). See data/README.md.")
     if settings.overfit:
         busiest = sorted(without_overlap(data.split("train")), key=lambda record: -record.objects.count)
         splits = dict.fromkeys(("train", "val"), busiest[: settings.overfit])
     else:
-        splits = complete_splits(data.splits)
+        splits = complete_splits(data.splits) if data.classes else complete_areas(data.splits)
     # A split that was taken from train has train's category ids.
     ids = {name: data.category_ids.get(name, data.category_ids.get("train", {})) for name in splits}
-    return replace(data, splits=splits, category_ids=ids).with_gsd(settings.gsd)
+    data = replace(data, splits=splits, category_ids=ids).with_gsd(settings.gsd)
+    return data.with_bands(measure_bands(data, settings.rgb_bands))

@@ -7,17 +7,12 @@ from pathlib import Path, PureWindowsPath
 
 from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
 
-from jsrdn.datasets.readers.folder import Folder
-from jsrdn.datasets.records import LabelledData, Record
+from jsrdn.datasets.readers.folder import SPLIT_WORDS, Folder
+from jsrdn.datasets.records import DataSet, Record
 from jsrdn.errors import UserError, first_line
 from jsrdn.raster.image import Image
 from jsrdn.structures import Objects, box_areas
 
-SPLIT_WORDS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 # COCO's own download keeps these beside the boxes.
 OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "stuff_", "panoptic_")
 
@@ -52,7 +47,7 @@ class _File(BaseModel):
     categories: list[_Category]
 
 
-def read_coco(folder: Folder) -> LabelledData | None:
+def read_coco(folder: Folder) -> DataSet | None:
     files = _label_files(folder)
     if not files:
         return None
@@ -73,7 +68,7 @@ def read_coco(folder: Folder) -> LabelledData | None:
         spare = max(category.id for category in content.categories) + 1 if content.categories else 0
         category_ids[split] = {label: spare + label for label in range(len(classes))}
         category_ids[split] |= {labels[own]: own for own in sorted(labels, key=lambda own: uses[own])}
-    return LabelledData(folder.root, "COCO", classes, splits, category_ids)
+    return DataSet(folder.root, "COCO", classes, splits, category_ids)
 
 
 def _split_named_by(name: str) -> str | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from jsrdn.datasets.readers.folder import Folder
 from jsrdn.datasets.readers.label_rows import read_rows
-from jsrdn.datasets.records import LabelledData, Record
+from jsrdn.datasets.records import DataSet, Record
 from jsrdn.errors import UserError
 from jsrdn.raster.image import Image, opened
 from jsrdn.structures import Objects
@@ -21,8 +21,12 @@ DOTS_SUFFIX = "_annotated_cars.png"
 DOT_ROWS = 512  # read at a time
 
 
-def _data(folder: Folder, layout: str, records: list[Record]) -> LabelledData | None:
-    return LabelledData(folder.root, layout, ["vehicle"], {"train": records}) if records else None
+def _data(folder: Folder, layout: str, records: list[Record]) -> DataSet | None:
+    return DataSet(folder.root, layout, ["vehicle"], {"train": records}) if records else None
+
+
+def _labels(folder: Folder, image: Path) -> Path | None:
+    return folder.find(image.with_suffix(".txt"))
 
 
 def _patch(folder: Folder, path: Path, number: int, lr: Image | None = None) -> Record:
@@ -32,7 +36,7 @@ def _patch(folder: Folder, path: Path, number: int, lr: Image | None = None) -> 
         replace(
             row, values=[*row.values[:2], *row.values[:1:-1]] if len(row.values) == 4 else row.values
         ).box(image)
-        for row in read_rows(folder.find(path.with_suffix(".txt")))
+        for row in read_rows(_labels(folder, path))
         if row.label != BACKGROUND
     ]
     record = Record(image, Objects.of(boxes), number, path.stem, lr)
@@ -42,8 +46,11 @@ def _patch(folder: Folder, path: Path, number: int, lr: Image | None = None) -> 
     return record
 
 
-def read_cowc_patches(folder: Folder) -> LabelledData | None:
+def read_cowc_patches(folder: Folder) -> DataSet | None:
     paths = [path for path in folder.images if PATCH_NAME.fullmatch(path.stem)]
+    # A raster may have dots and a date in its name too.
+    if not any(path.suffix.lower() == ".jpg" or _labels(folder, path) for path in paths):
+        return None
     if (
         len(sets := {part for path in paths for part in path.parts if part.startswith("DetectionPatches")})
         > 1
@@ -62,9 +69,11 @@ def _pair_side(folder: Folder, side: str) -> dict[str, Path]:
     return found
 
 
-def read_cowc_pairs(folder: Folder) -> LabelledData | None:
+def read_cowc_pairs(folder: Folder) -> DataSet | None:
     hr, lr = _pair_side(folder, "hr"), _pair_side(folder, "lr")
-    if hr and lr and (lone := sorted(hr.keys() - lr.keys())):
+    if not any(_labels(folder, path) for path in hr.values()):
+        return None
+    if lr and (lone := sorted(hr.keys() - lr.keys())):
         raise UserError(
             f"{hr[lone[0]]} has no image of the same name under LR/x4. Add it, or remove this one."
         )
@@ -88,7 +97,7 @@ def _dot_centres(path: Path, scene: Image) -> np.ndarray:
     return np.concatenate(centres)
 
 
-def read_cowc_scenes(folder: Folder) -> LabelledData | None:
+def read_cowc_scenes(folder: Folder) -> DataSet | None:
     records: list[Record] = []
     for dots in (path for path in folder.images if path.name.lower().endswith(DOTS_SUFFIX)):
         expected = dots.with_name(dots.name[: -len(DOTS_SUFFIX)] + ".png")

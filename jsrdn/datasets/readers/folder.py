@@ -9,6 +9,12 @@ from pathlib import Path
 from jsrdn.errors import UserError
 from jsrdn.raster.image import IMAGE_SUFFIXES
 
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
 
 def _key(path: Path | str) -> str:
     """Equal for paths that Windows or macOS take for the same file."""

@@ -7,7 +7,7 @@ import yaml
 
 from jsrdn.datasets.readers.folder import Folder, read_text
 from jsrdn.datasets.readers.label_rows import read_rows
-from jsrdn.datasets.records import LabelledData, Record
+from jsrdn.datasets.records import DataSet, Record
 from jsrdn.errors import UserError, first_line
 from jsrdn.raster.image import Image
 from jsrdn.structures import Objects
@@ -16,7 +16,7 @@ DESCRIPTIONS = ("data.yaml", "data.yml", "dataset.yaml")
 SPLIT_KEYS = {"train": "train", "val": "val", "valid": "val", "test": "test"}
 
 
-def read_yolo(folder: Folder) -> LabelledData | None:
+def read_yolo(folder: Folder) -> DataSet | None:
     path = folder.find(*(folder.root / name for name in DESCRIPTIONS))
     if path is None:
         return None
@@ -48,7 +48,7 @@ def read_yolo(folder: Folder) -> LabelledData | None:
     if not splits:
         raise UserError(f"{path} names no split. Add a line such as 'train: images/train'.")
     own_ids = {label: number for number, label in labels.items()}
-    return LabelledData(folder.root, "YOLO", classes, splits, dict.fromkeys(splits, own_ids))
+    return DataSet(folder.root, "YOLO", classes, splits, dict.fromkeys(splits, own_ids))
 
 
 def _class_names(path: Path, content: Any) -> dict[int, str]:

@@ -1,7 +1,7 @@
 """The losses of the SR network."""
 
-from jsrdn.models.losses.adversarial import GANLoss, RelativisticLoss
-from jsrdn.models.losses.perceptual import PerceptualLoss
+from jsrdn.models.losses.adversarial import GANLoss, RelativisticLoss, WassersteinLoss
+from jsrdn.models.losses.perceptual import PerceptualLoss, SquaredPerceptualLoss
 from jsrdn.models.losses.pixel import CharbonnierLoss, ImageLoss, L1Loss, L2Loss
 
 __all__ = [
@@ -12,4 +12,6 @@ __all__ = [
     "L2Loss",
     "PerceptualLoss",
     "RelativisticLoss",
+    "SquaredPerceptualLoss",
+    "WassersteinLoss",
 ]

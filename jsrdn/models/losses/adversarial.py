@@ -1,5 +1,6 @@
 """GAN losses. They take the discriminator's logits, and `weight` scales the generator's side alone."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -35,3 +36,25 @@ class RelativisticLoss(GANLoss):
 
     def for_discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
         return _ranking_loss(real, fake)
+
+
+@MODELS.register_module()
+class WassersteinLoss(GANLoss):
+    """WGAN-GP: the critic widens the gap between its scores, while its slope is held near 1."""
+
+    def __init__(self, weight: float = 1.0, penalty_weight: float = 10.0) -> None:
+        super().__init__(weight)
+        self.penalty_weight = float(penalty_weight)
+
+    def for_generator(self, real: Tensor, fake: Tensor) -> Tensor:
+        return -self.weight * fake.mean()
+
+    def for_discriminator(self, real: Tensor, fake: Tensor) -> Tensor:
+        return fake.mean() - real.mean()
+
+    def penalty(self, critic: nn.Module, real: Tensor, fake: Tensor) -> Tensor:
+        """Takes images, and is added to the critic's loss: mean (‖∇critic‖ − 1)² at points between them."""
+        between = fake.lerp(real, torch.rand(len(real), 1, 1, 1, device=real.device)).requires_grad_()
+        with torch.autocast(real.device.type, enabled=False):  # an unscaled fp16 gradient would underflow
+            (slope,) = torch.autograd.grad(critic(between).sum(), between, create_graph=True)
+        return self.penalty_weight * (torch.linalg.vector_norm(slope, dim=(1, 2, 3)) - 1).square().mean()

@@ -1,13 +1,12 @@
 """The distance between two images as an ImageNet VGG sees them."""
 
-from typing import Any, Self
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from jsrdn.models.layers import IMAGENET_MEAN, IMAGENET_STD
 from jsrdn.models.losses.pixel import ImageLoss
-from jsrdn.models.pretrained import create_network, load_pretrained
+from jsrdn.models.vgg import VGGFeatures
 from jsrdn.registry import MODELS
 
 
@@ -28,15 +27,25 @@ class _MeanAbsoluteDifference(torch.autograd.Function):
         return sign * (gradient / sign.numel()).to(sign.dtype), None
 
 
+class _MeanSquaredDifference(torch.autograd.Function):
+    """The same for squared error."""
+
+    @staticmethod
+    def forward(context: Any, features: Tensor, target: Tensor) -> Tensor:
+        difference = features - target
+        total = torch.stack([image.float().square().sum() for image in difference]).sum()
+        context.save_for_backward(difference)
+        return total / difference.numel()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        (difference,) = context.saved_tensors
+        return difference * (2 * gradient / difference.numel()).to(difference.dtype), None
+
+
 @MODELS.register_module()
 class PerceptualLoss(ImageLoss):
-    """The L1 distance of the last convolution of `stage`, before its ReLU.
-
-    `network` is a timm name. `pretrained` is True to download its weights, or the path of a file.
-    """
-
-    mean: Tensor
-    std: Tensor
+    """ESRGAN's: the L1 distance of the last convolution of `stage`, before its ReLU."""
 
     def __init__(
         self,
@@ -47,22 +56,24 @@ class PerceptualLoss(ImageLoss):
         weight: float = 1.0,
     ) -> None:
         super().__init__(on, weight)
-        if not str(network).startswith("vgg") or stage not in range(1, 6) or not pretrained:
-            raise ValueError("it needs a VGG 'network', a 'stage' from 1 to 5, and 'pretrained' weights")
-        with torch.device("meta"):  # the classifier alone is half a gigabyte
-            layers = list(create_network(network).get_submodule("features").children())
-        pools = [index for index, layer in enumerate(layers) if isinstance(layer, nn.MaxPool2d)]
-        self.features = nn.Sequential(*layers[: pools[stage - 1] - 1]).to_empty(device="cpu")
-        load_pretrained(self.features, network, pretrained, "model.losses.perceptual", prefix="features.")
-        self.features.requires_grad_(False).eval()
-        self.register_buffer("mean", torch.tensor(IMAGENET_MEAN).view(3, 1, 1), persistent=False)
-        self.register_buffer("std", torch.tensor(IMAGENET_STD).view(3, 1, 1), persistent=False)
-
-    def train(self, mode: bool = True) -> Self:
-        return super().train(False)  # or a VGG with batch norm would learn new statistics
+        self.features = VGGFeatures(network, stage, pretrained, "model.losses.perceptual")
+        self.rgb: tuple[int, ...] = (0, 1, 2)  # the bands that VGG sees; the trainer sets the data's
 
     def distance(self, image: Tensor, target: Tensor) -> Tensor:
         return _MeanAbsoluteDifference.apply(self._features_of(image), self._features_of(target))
 
     def _features_of(self, image: Tensor) -> Tensor:
-        return self.features((image - self.mean) / self.std)
+        return self.features(torch.stack([image[:, band] for band in self.rgb], dim=-1).permute(0, 3, 1, 2))
+
+
+@MODELS.register_module()
+class SquaredPerceptualLoss(PerceptualLoss):
+    """SRGAN's: the mean squared error of the features after their ReLU, each times `feature_scale`."""
+
+    def __init__(self, feature_scale: float = 1 / 12.75, **options: Any) -> None:
+        super().__init__(**options)
+        self.feature_scale = float(feature_scale)
+
+    def distance(self, image: Tensor, target: Tensor) -> Tensor:
+        features = (self._features_of(each).relu_() for each in (image, target))
+        return self.feature_scale**2 * _MeanSquaredDifference.apply(*features)

@@ -6,6 +6,7 @@ from jsrdn.models.sr.drdan import DRDAN
 from jsrdn.models.sr.edge_enhanced import EdgeEnhanced
 from jsrdn.models.sr.edsr import EDSR
 from jsrdn.models.sr.lgcnet import LGCNet
+from jsrdn.models.sr.multi_scale import MultiScaleResNet
 from jsrdn.models.sr.rrdbnet import RRDBNet
 from jsrdn.models.sr.srcnn import SRCNN
 from jsrdn.models.sr.srresnet import SRResNet
@@ -21,6 +22,7 @@ __all__ = [
     "EdgeEnhanced",
     "Generator",
     "LGCNet",
+    "MultiScaleResNet",
     "RRDBNet",
     "SRNetwork",
     "SRResNet",

@@ -1,0 +1,74 @@
+"""The bands of a data set, and the range of their values."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from jsrdn.datasets.records import DataSet, Record
+from jsrdn.errors import UserError
+from jsrdn.raster.image import Image
+from jsrdn.structures import Bands
+
+PERCENTILES = (0.1, 99.9)  # not the extremes, which one hot pixel would set
+PROBE_SIDE = 64
+PROBES_IN_ALL = 1024
+SAMPLED_VALUES = 2**22
+# Snow is not this much brighter than water, but reflectance × 10,000 is, beside reflectance.
+OTHER_UNITS = 500
+
+
+def measure_bands(data: DataSet, rgb_bands: Sequence[int] | None) -> Bands:
+    """From the valid pixels of the training split, or of the first one. `rgb_bands` count from 1."""
+    images = [image for part in data.splits.values() for r in part for image in (r.image, r.lr) if image]
+    _refuse_mixed(images, "band count", lambda image: image.bands)
+    _refuse_mixed(images, "type", lambda image: "8-bit" if image.layout.eight_bit else "deeper")
+    tagged = [image for image in images if image.layout.rgb]
+    _refuse_mixed(
+        tagged, "band order", lambda image: f"RGB in {[band + 1 for band in image.layout.rgb or ()]}"
+    )
+    count = images[0].bands
+    if rgb_bands and max(rgb_bands) > count:
+        raise UserError(
+            f"data.rgb_bands names band {max(rgb_bands)}, but {images[0].path} has {count}. Correct it."
+        )
+    rgb = tuple(band - 1 for band in rgb_bands or ()) or (tagged[0].layout.rgb if tagged else None)
+    ranges = ((0.0, 255.0),) * count if images[0].layout.eight_bit else _value_ranges(data)
+    return Bands(ranges, rgb or tuple(min(band, count - 1) for band in range(3)))
+
+
+def _refuse_mixed(images: Sequence[Image], what: str, key: Callable[[Image], object]) -> None:
+    if odd := next((image for image in images if key(image) != key(images[0])), None):
+        raise UserError(
+            f"{images[0].path} and {odd.path} differ in {what}: {key(images[0])} and {key(odd)}. "
+            "Convert one of them with gdal_translate, or remove it."
+        )
+
+
+def _value_ranges(data: DataSet) -> tuple[tuple[float, float], ...]:
+    samples = {name: [_sample(record, len(part)) for record in part] for name, part in data.splits.items()}
+    peaks = [
+        (peak, record.image.path)
+        for name, part in data.splits.items()
+        for record, values in zip(part, samples[name], strict=True)
+        if values.size and (peak := np.percentile(np.abs(values), 99))
+    ]
+    values = np.vstack(next(iter(samples.values())))
+    if not (values.size and peaks):
+        raise UserError(f"The images in {data.root} hold only missing pixels. Check their nodata value.")
+    (least, dim), (most, bright) = min(peaks), max(peaks)
+    if most > OTHER_UNITS * least:
+        raise UserError(
+            f"{dim} and {bright} are in different units: their values reach {least:.3g} and {most:.3g}. "
+            "Convert one of them, for example with gdal_translate -scale."
+        )
+    low, high = np.percentile(values, PERCENTILES, axis=0).tolist()
+    # A constant band borrows the others' size.
+    return tuple((a, b if b > a else a + float(most)) for a, b in zip(low, high, strict=True))
+
+
+def _sample(record: Record, records: int) -> np.ndarray:
+    """Pixel × band. The more records there are, the less is read of each."""
+    windows = record.bounds.probes(max(2, math.isqrt(PROBES_IN_ALL // records)), PROBE_SIDE)
+    step = math.ceil(records * sum(w.width * w.height for w in windows) * record.image.bands / SAMPLED_VALUES)
+    return np.vstack([stored[valid][::step] for stored, valid in map(record.image.read, windows)])
