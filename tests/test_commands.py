@@ -41,7 +41,7 @@ def test_the_model_file_describes_itself_and_holds_only_what_is_deployed(trained
         text, names = file.metadata()["jsrdn"], file.keys()
     about = json.loads(text)
     assert [about[key] for key in ("format_version", "scale", "bands", "gsd", "classes")] == [
-        2,
+        3,
         4,
         3,
         0.2,

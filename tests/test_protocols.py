@@ -59,7 +59,9 @@ def test_an_sr_network_alone_gets_image_scores_and_no_boxes(command, tmp_path, n
         command("test", tmp_path / "final.safetensors", "--show-dir", tmp_path / "shown", config=config) == 0
     )
     metrics = json.loads((tmp_path / "test" / "metrics.json").read_text())
-    assert set(metrics) == {"PSNR", "SSIM", "PSNR_bicubic", "SSIM_bicubic"}
+    assert set(metrics) == {
+        name + end for name in ("PSNR", "SSIM", "SAM", "ERGAS", "consistency") for end in ("", "_bicubic")
+    }
     assert (metrics["PSNR"] == metrics["PSNR_bicubic"]) == (name == "bicubic")
     by_image = json.loads((tmp_path / "test" / "image_scores.json").read_text())
     assert np.mean([image["PSNR"] for image in by_image]) == pytest.approx(metrics["PSNR"])
@@ -127,7 +129,7 @@ def test_a_frozen_detector_keeps_its_classes(small_settings, sources, tmp_path):
     data = replace(read_data(settings.data), classes=["car", "bus"])
     ceiling = small_settings("protocols/ceiling.py", schedule__joint_iters=1)
     train(ceiling, data, tmp_path / "hr")
-    starts = {"detector": tmp_path / "hr" / "final.safetensors"}
+    starts = {"detector": ModelFile.read(tmp_path / "hr" / "final.safetensors")}
     with pytest.raises(UserError, match="knows car, bus"):
         train(settings, replace(data, classes=["bus", "car"]), tmp_path / "lr", starts=starts)
 
@@ -176,8 +178,8 @@ def test_a_shared_warm_up_and_its_sequel_take_the_steps_of_one_run(small_setting
         tmp_path / "first",
         hooks=[halves],
     )
-    starts = {"sr": tmp_path / "first" / "final.safetensors"}
-    assert ModelFile.read(starts["sr"]).networks == ["sr"]
+    starts = {"sr": ModelFile.read(tmp_path / "first" / "final.safetensors")}
+    assert starts["sr"].networks == ["sr"]
     train(
         small_settings(**short, schedule__only="joint"),
         data,

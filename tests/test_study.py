@@ -369,7 +369,7 @@ def small_compact(tmp_path, vgg_files):
 
 def test_the_papers_study_goes_through_every_row(scenes, tmp_path, small_compact, monkeypatch):
     monkeypatch.setattr("jsrdn.study.costs.SIDE", 96)
-    monkeypatch.setattr("jsrdn.study.pictures.SIDE", 48)
+    monkeypatch.setattr("jsrdn.study.spot.SIDE", 48)
     small = {"jsrdn_compact.py": str(small_compact)}
     assert study(tmp_path, scenes, "--iters", 3, "--seeds", 1, _base_=str(PAPER), replace=small) == 0
     paper = load_study(PAPER)

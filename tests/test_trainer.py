@@ -44,6 +44,7 @@ LOSSES_LEFT_OUT = {
             "mcsrgan.py": [],
             "mcsrgan_compact.py": [],
             "baselines/sr4rs.py": [],
+            "ablation/mcsrgan/first_weights.py": [],
             "ablation/mcsrgan/plain_blocks.py": [],
             "ablation/mcsrgan/no_dilation.py": [],
             "ablation/mcsrgan/wgan_gp.py": [],

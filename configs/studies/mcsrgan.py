@@ -2,27 +2,30 @@
 title = "The multi-constraint SRGAN"
 
 control = "bicubic"
-_first, _second = "ours, first weights", "ours, second weights"
+_first, _second, _compact = (f"ours, {which} weights" for which in ("first", "second", "compact"))
 
 
-def _after_warm_up(config, seeds=1):
-    return dict(config=config, options={"schedule.only": "joint"}, sr_from="warm-up", seeds=seeds)
+def _after_warm_up(name):
+    return dict(config=f"ablation/mcsrgan/{name}.py", options={"schedule.only": "joint"}, sr_from="warm-up")
 
 
-rows = {
-    control: dict(config="mcsrgan_compact.py", options={"model.sr": dict(type="Bicubic")}),
-    "SR4RS": dict(config="baselines/sr4rs.py", seeds=2),
-    "warm-up": dict(config="mcsrgan_compact.py", options={"schedule.only": "warmup"}),
-    _first: _after_warm_up("mcsrgan_compact.py", seeds=2),
-    _second: _after_warm_up("ablation/mcsrgan/second_weights.py", seeds=2),
-    "Charbonnier alone": _after_warm_up("ablation/mcsrgan/charbonnier_alone.py"),
-    "no perceptual loss": _after_warm_up("ablation/mcsrgan/no_perceptual.py"),
-    "no adversarial loss": _after_warm_up("ablation/mcsrgan/no_gan.py"),
-    "no Charbonnier loss": _after_warm_up("ablation/mcsrgan/no_charbonnier.py"),
+_ablations = {
+    "Charbonnier alone": _after_warm_up("charbonnier_alone"),
+    "no perceptual loss": _after_warm_up("no_perceptual"),
+    "no adversarial loss": _after_warm_up("no_gan"),
+    "no Charbonnier loss": _after_warm_up("no_charbonnier"),
     "no dilation": "ablation/mcsrgan/no_dilation.py",
     "plain blocks": "ablation/mcsrgan/plain_blocks.py",
 }
-_ablations = list(rows)[5:]
+rows = {
+    control: dict(config="mcsrgan_compact.py", options={"model.sr": dict(type="Bicubic")}),
+    _compact: "mcsrgan_compact.py",
+    "SR4RS": "baselines/sr4rs.py",
+    "warm-up": dict(config="mcsrgan_compact.py", options={"schedule.only": "warmup"}),
+    _first: _after_warm_up("first_weights"),
+    _second: _after_warm_up("second_weights"),
+    **_ablations,
+}
 
 # The main claim: one generator under each pixel loss alone, on a shorter schedule. Scoring is on clean pairs.
 _losses = ["Charbonnier", "L1", "L2"]
@@ -42,8 +45,8 @@ for _kind, _corruption in _pairs.items():
         )
 
 tables = {
-    "1": dict(title="Against the baselines", rows=[control, "SR4RS", _first, _second]),
-    "2": dict(title="Ablations of the first weights", rows=[_first, *_ablations]),
+    "1": dict(title="Against the baselines", rows=[control, "SR4RS", _first, _second, _compact]),
+    "2": dict(title="Ablations of the compact weights", rows=[_compact, *_ablations]),
     "3": dict(
         title="Pixel losses by what they were trained on",
         rows=[control, *[f"{loss}, {kind}" for kind in _pairs for loss in _losses]],
@@ -58,12 +61,12 @@ def _claims(text, row, over, *metrics):
 claims = [
     *_claims("Ours beats SR4RS", _first, "SR4RS", "PSNR", "SSIM", "LPIPS"),
     *_claims("Ours beats SR4RS", _second, "SR4RS", "PSNR", "SSIM", "LPIPS"),
-    *_claims("Ours beats bicubic", _first, control, "PSNR", "LPIPS", "SAM"),
+    *_claims("Ours beats bicubic", _compact, control, "PSNR", "LPIPS", "SAM"),
 ]
 for _loss in _losses[1:]:
     _noisy = [f"{loss}, noise and clouds" for loss in ("Charbonnier", _loss)]
     claims += _claims("Charbonnier withstands noise and clouds", *_noisy, "PSNR", "SSIM")
 for _name in _ablations:
-    claims += _claims("Each part helps", _first, _name, "PSNR", "LPIPS")
+    claims += _claims("Each part helps", _compact, _name, "PSNR", "LPIPS")
 
-figures = dict(strip=_first, methods=[control, "SR4RS", _first, _second, "Charbonnier alone"])
+figures = dict(strip=_compact, methods=[control, "SR4RS", _first, _second, _compact, "Charbonnier alone"])

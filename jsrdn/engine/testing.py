@@ -81,12 +81,9 @@ def score_model(
         if show_dir:
             _show(tile, prediction, records[tile.record], threshold, show_dir)
     metrics = metric.evaluate(len(loader))
-    if model.detector:
-        write_json(work_dir / "detections.json", coco_results(data, split, metric.detections))
-        write_json(work_dir / "ground_truth.json", coco_labels(data, split))
-    else:
-        for name in ("detections.json", "ground_truth.json"):
-            (work_dir / name).unlink(missing_ok=True)  # an earlier model's would pass for this one's
+    detections = coco_results(data, split, metric.detections) if model.detector else None
+    _write_or_remove(work_dir / "detections.json", detections)
+    _write_or_remove(work_dir / "ground_truth.json", coco_labels(data, split) if data.classes else None)
     by_image = [
         {"image_id": record.image_id, "image": record.image.path.name, "window": record.bounds, **own}
         for record, own in zip(records, metric.image_scores, strict=True)
@@ -108,10 +105,14 @@ def write_alignment(data: DataSet, work_dir: Path) -> None:
         }
         for p in data.pairings
     ]
-    if pairs:
-        write_json(work_dir / "alignment.json", pairs, indent=2)
+    _write_or_remove(work_dir / "alignment.json", pairs or None, indent=2)
+
+
+def _write_or_remove(path: Path, content: object, indent: int | None = None) -> None:
+    if content is None:
+        path.unlink(missing_ok=True)  # an earlier test's would pass for this one's
     else:
-        (work_dir / "alignment.json").unlink(missing_ok=True)
+        write_json(path, content, indent)
 
 
 def _on_the_models_scale(data: DataSet, file: ModelFile) -> DataSet:

@@ -26,7 +26,8 @@ def has_converged(warmup_gain: float, final_gain: float) -> bool:
 
 
 def _squared_error(image: np.ndarray, sample: Sample) -> float:
-    return float((to_tensor([image]) - to_tensor([sample.hr]))[..., sample.valid].square().sum())
+    errors = (to_tensor([image]) - to_tensor([sample.hr])).square().sum(dim=(0, 1))
+    return float(errors.numpy()[sample.valid].sum())
 
 
 class GainHook(Hook):
