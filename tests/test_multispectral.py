@@ -3,11 +3,13 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from make_pair import make_pair
+from PIL import Image as Pillow
 from rasters import ground, write_tiff
 
 from jsrdn.cli import main
@@ -171,3 +173,21 @@ def test_the_packaged_study_runs_on_rasters_without_boxes(trained, vgg_files, tm
     assert all(lines["bicubic"][name] == lines["SR4RS"][f"{name}_bicubic"] != "" for name in SCORES)
     assert {path.stem for path in (tmp_path / "figures").iterdir()} == {"strip", "comparison", "zoom"}
     assert "share one network" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_labelled_16_bit_images_train_a_detector(command, scenes, tmp_path):
+    data = shutil.copytree(scenes, tmp_path / "data")
+    for labels in data.glob("*.json"):
+        content = json.loads(labels.read_text())
+        for image in content["images"]:
+            (path,) = data.rglob(Path(image["file_name"]).name)
+            write_tiff(path.with_suffix(".tif"), 8 * np.array(Pillow.open(path), np.uint16) + 1)
+            image["file_name"] = str(Path(image["file_name"]).with_suffix(".tif"))
+        labels.write_text(json.dumps(content))
+    assert (
+        command("train", "--data", data, "--iters", 3, "--work-dir", tmp_path / "W", config="jsrdn_demo.py")
+        == 0
+    )
+    about = ModelFile.read(tmp_path / "W" / "final.safetensors").description
+    assert all(1200 < high <= 2041 for _, high in about.value_range)
+    assert {"AP", "PSNR"} <= set(json.loads((tmp_path / "W" / "val_metrics.json").read_text()))

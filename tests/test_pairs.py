@@ -225,3 +225,17 @@ def test_a_shift_is_recovered_on_real_rasters(sample_data, tmp_path, name, crs, 
     correction = read(tmp_path).pairings[0].correction
     np.testing.assert_allclose(correction.shift, (-1.5, 0.8), atol=0.05)
     np.testing.assert_allclose(correction.gain, gain, rtol=0.01)
+
+
+def test_a_split_without_lr_makes_its_own(tmp_path):
+    write_pair(tmp_path / "train", ground(), sensed(ground()))
+    write_tiff(tmp_path / "test" / "hr" / "a.tif", ground(1), origin=(EAST + 5000, NORTH), size=2.5)
+    paired = {name: records[0].lr is not None for name, records in read(tmp_path).splits.items()}
+    assert paired == {"train": True, "val": True, "test": False}
+
+
+def test_a_pair_in_one_plain_folder_is_not_taken_for_two_hr_images(tmp_path):
+    write_tiff(tmp_path / "spot.tif", ground(), size=2.5)
+    write_tiff(tmp_path / "sentinel.tif", sensed(ground()), size=10)
+    with pytest.raises(UserError, match=r"spot\.tif and .*sentinel\.tif .*at 2\.5 and 10 m.*hr/ and lr/"):
+        read(tmp_path)

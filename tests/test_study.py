@@ -21,7 +21,7 @@ from jsrdn.datasets.readers import read_data
 from jsrdn.engine.training import train
 from jsrdn.structures import Objects
 from jsrdn.study.plan import make_plan
-from jsrdn.study.spec import load_study
+from jsrdn.study.spec import Study, load_study
 from jsrdn.study.spot import busiest_spot
 
 TINY = str(Path(__file__).parent / "tiny_config.py")
@@ -399,3 +399,13 @@ def test_the_guide_to_extending_runs(scenes, tmp_path, small_compact, trainings,
         file.write("# edited\n")
     assert main([*arguments, "--seeds", "1"]) == 0
     assert [folder.name[:7] for folder in trainings[9:]] == ["shallow"] * 2
+
+
+def test_a_generator_that_cannot_be_built_costs_only_its_row(tmp_path, monkeypatch):
+    def broken(self, **options):
+        raise RuntimeError("no such kernel")
+
+    monkeypatch.setattr("jsrdn.models.sr.SRCNN.__init__", broken)
+    rows = {"broken": dict(config=TINY, options={"model.sr": dict(type="SRCNN")}), "sound": BICUBIC}
+    plan = make_plan(Study(rows=rows), tmp_path)
+    assert (plan.refused, list(plan.rows)) == ({"broken": "RuntimeError: no such kernel."}, ["sound"])

@@ -158,3 +158,9 @@ def test_units_of_real_data(sample_data, name, split, count, places):
     data = read_data(DataSettings(root=str(sample_data / name), crop=1, batch_size=1))
     units = independent_units(data.split(split))
     assert (units.count, units.places) == (count, places)
+
+
+@pytest.mark.parametrize(("difference", "verdict"), [(-0.05, "holds"), (0.05, "reversed")])
+def test_a_lower_distance_is_the_better_score(difference, verdict):
+    bounds = (difference - 0.01, difference + 0.01)
+    assert verdict_on(difference, bounds, None, (True, True), lower_wins=True) == verdict

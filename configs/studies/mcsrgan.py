@@ -18,7 +18,7 @@ _ablations = {
     "plain blocks": "ablation/mcsrgan/plain_blocks.py",
 }
 rows = {
-    control: dict(config="mcsrgan_compact.py", options={"model.sr": dict(type="Bicubic")}),
+    control: "ablation/mcsrgan/bicubic.py",
     _compact: "mcsrgan_compact.py",
     "SR4RS": "baselines/sr4rs.py",
     "warm-up": dict(config="mcsrgan_compact.py", options={"schedule.only": "warmup"}),

@@ -23,6 +23,7 @@ MANY_SCENES = 10
 MIN_SIDE = 16  # HR pixels
 PROBES, PROBE_SIDE = 16, 16
 SLIVER = 1e-3  # of the smaller area: neighbouring tiles overlap by this through rounding alone
+PAIR_RATIO = 1.7
 DEGREES = Georeference(Affine.identity(), CRS.from_epsg(4326))
 
 
@@ -44,6 +45,7 @@ def complete_areas(given: dict[str, list[Record]]) -> dict[str, list[Record]]:
 def _hold_out(records: list[Record], names: list[str], located: set[Image]) -> dict[str, list[Record]]:
     groups = DisjointSet(range(len(records)))
     for first, second in _overlaps(records, located):
+        _refuse_unmarked_pair(records[first].image, records[second].image)
         groups.merge(first, second)
     scenes = {
         records[min(group)].scene: [records[index] for index in sorted(group)] for group in groups.subsets()
@@ -69,6 +71,15 @@ def _hold_out(records: list[Record], names: list[str], located: set[Image]) -> d
             "Add images, or give the splits yourself (see data/README.md)."
         )
     return splits
+
+
+def _refuse_unmarked_pair(*images: Image) -> None:
+    fine, coarse = sorted(images, key=lambda image: image.gsd or 0)
+    if fine.gsd and coarse.gsd and coarse.gsd > PAIR_RATIO * fine.gsd:
+        raise UserError(
+            f"{fine.path} and {coarse.path} show the same ground at {fine.gsd:.3g} and {coarse.gsd:.3g} m. "
+            "To train on them as a pair, put them under one name into hr/ and lr/."
+        )
 
 
 def _areas(record: Record, held_out: int) -> list[Window]:

@@ -26,8 +26,9 @@ class _Name(NamedTuple):
 def read_rasters(folder: Folder) -> DataSet | None:
     files = _by_side(folder)
     hr, lr = (files["hr"], files["lr"]) if files["hr"] or files["lr"] else (files[""], {})
+    paired_splits = {name.split for name in lr}
     for own, other, side in ((hr, lr, "lr"), (lr, hr, "hr")):
-        if lr and (lone := [path for name, path in own.items() if name not in other]):
+        if lone := [path for name, path in own.items() if name not in other and name.split in paired_splits]:
             raise UserError(
                 f"{lone[0]} has no image of the same name under {side}/. Add it, or remove this one."
             )
@@ -45,7 +46,7 @@ def read_rasters(folder: Folder) -> DataSet | None:
     pairings: dict[str, list[Pairing]] = defaultdict(list)
     for number, (name, image) in enumerate(images.items(), 1):
         split, record = name.split or "train", Record(image, Objects(), number, folder.name_of(image.path))
-        if lr:
+        if name in lr:
             record, pairing = _paired(record, Image.open(lr[name], all_bands=True), folder)
             pairings[split].append(pairing)
             if pairing.correction is None:
