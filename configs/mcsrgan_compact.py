@@ -1,12 +1,17 @@
-# Every part and every loss of the multi-constraint SRGAN, narrow enough for two CPU cores.
+# Every part and loss of the multi-constraint SRGAN and a spectral loss, narrow enough for two CPU cores.
 _base_ = "mcsrgan.py"
 
 model = dict(
     sr=dict(width=32, blocks=4, upsampler="subpixel", bicubic_skip=True),
     discriminator=dict(widths=(8, 16, 32, 64)),
-    # In so short a run, the paper's adversarial weight draws a grid and takes back the gain in PSNR.
-    losses=dict(perceptual=dict(network="vgg16.tv_in1k", stage=4), adversarial=dict(weight=0.002)),
-    joint_only=["perceptual", "adversarial"],
+    losses=dict(
+        perceptual=dict(network="vgg16.tv_in1k", stage=4),
+        # In so short a run, the paper's weight draws a grid and takes back the gain in PSNR.
+        adversarial=dict(weight=0.002),
+        # Not the paper's. Without it, the two above leave the spectra further from HR than bicubic does.
+        spectral=dict(type="SpectralAngleLoss", on="image", weight=0.5),
+    ),
+    joint_only=["perceptual", "adversarial", "spectral"],
 )
 data = dict(crop=24, batch_size=8)
 schedule = dict(

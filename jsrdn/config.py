@@ -48,6 +48,7 @@ class LossSettings(Section):
     adversarial: Part | None = None
     image_consistency: Part | None = None
     edge_consistency: Part | None = None
+    spectral: Part | None = None
 
 
 class ModelSettings(Section):

@@ -4,6 +4,7 @@ import torch
 import torchvision
 from safetensors.torch import load_file, save_file
 from scipy.special import expit
+from torchmetrics.functional.image import spectral_angle_mapper
 
 from jsrdn.errors import UserError
 from jsrdn.models.losses import (
@@ -13,10 +14,11 @@ from jsrdn.models.losses import (
     L2Loss,
     PerceptualLoss,
     RelativisticLoss,
+    SpectralAngleLoss,
     SquaredPerceptualLoss,
     WassersteinLoss,
 )
-from jsrdn.structures import SROutput
+from jsrdn.structures import Bands, SROutput
 
 
 def outputs():
@@ -151,8 +153,22 @@ def test_srgans_perceptual_loss_is_the_squared_error_of_scaled_features_of_three
     expected = (ours - theirs).square().mean()
 
     loss = SquaredPerceptualLoss(network="vgg16.tv_in1k", stage=2, pretrained=file)
-    loss.rgb = (3, 2, 0)
+    loss.bands = Bands(((0, 1),) * 5, (3, 2, 0))
     value = loss(SROutput(image, image), SROutput(hr, hr))
     torch.testing.assert_close(value, expected, rtol=1e-4, atol=0)
     ours, theirs = (torch.autograd.grad(each, image)[0] for each in (value, expected))
     assert (ours - theirs).norm() < 1e-3 * theirs.norm()
+
+
+def test_the_spectral_loss_is_the_angle_between_stored_values_and_survives_black():
+    loss = SpectralAngleLoss("image")
+    loss.bands = Bands(((100, 900), (0, 2000), (300, 1500), (0, 1000)))
+    low, span = torch.tensor([[100, 0, 300, 0], [800, 2000, 1200, 1000]])[..., None, None]
+    hr = 0.3 + 0.7 * torch.rand(2, 4, 8, 8)
+    image = hr + 0.05 * torch.randn_like(hr)
+    angle = spectral_angle_mapper(low + span * image, low + span * hr)
+    assert loss.distance(image, hr).item() == pytest.approx(angle.item(), rel=0.01)
+    brighter = (1.5 * (low + span * hr) - low) / span
+    assert loss.distance(brighter, hr) < 1.1e-3
+    black = (-low / span).expand_as(hr).clone().requires_grad_()
+    assert torch.autograd.grad(loss.distance(black, hr), black)[0].isfinite().all()

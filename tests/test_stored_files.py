@@ -15,6 +15,7 @@ from jsrdn.models.model_file import ModelFile
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 FORMAT_2 = Path(__file__).parent / "format_2"
+FORMAT_3 = Path(__file__).parent / "format_3"
 FP32 = Hardware("cpu", "fp32")
 
 
@@ -37,10 +38,19 @@ def test_a_format_2_model_without_a_detector_answers_as_it_did(name):
     assert now.detections is None
 
 
-@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2], ids=["format 1", "format 2"])
+@pytest.mark.parametrize("name", ["final.safetensors", "checkpoint.safetensors"])
+def test_a_format_3_model_of_five_deep_bands_answers_as_it_did(name):
+    model = load_model(load_settings(FORMAT_3 / "config.py"), ModelFile.read(FORMAT_3 / name), FP32)
+    then = np.load(FORMAT_3 / "answer.npz")
+    (now,) = model([model.bands.scaled(then["lr"])])
+    np.testing.assert_allclose(model.bands.stored(now.image), then["image"], atol=0.1)
+    assert model.bands.rgb == (2, 1, 0)
+
+
+@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2, FORMAT_3], ids=["format 1", "format 2", "format 3"])
 def test_a_stored_checkpoint_restores_training(folder):
     settings, path = load_settings(folder / "config.py"), folder / "checkpoint.safetensors"
-    trainer = build_trainer(settings, ["vehicle"], FP32)
+    trainer = build_trainer(settings, ["vehicle"], FP32, ModelFile.read(path).bands)
     optimizers = build_optimizers(trainer.parts(), settings.optimizers)
     assert load_checkpoint(path, trainer, optimizers, ModelFile.read(path).description.training["run"]) == 60
     for wrapper in optimizers.values():

@@ -12,7 +12,7 @@ from jsrdn.engine.hardware import Hardware
 from jsrdn.engine.optimizers import build_optimizers, lr_factor
 from jsrdn.engine.training import build_trainer
 from jsrdn.errors import UserError
-from jsrdn.structures import Objects
+from jsrdn.structures import Bands, Objects
 
 ALL_CONFIGS = sorted(
     str(path.relative_to(CONFIGS))
@@ -45,6 +45,7 @@ LOSSES_LEFT_OUT = {
             "mcsrgan_compact.py": [],
             "baselines/sr4rs.py": [],
             "ablation/mcsrgan/first_weights.py": [],
+            "ablation/mcsrgan/no_spectral.py": [],
             "ablation/mcsrgan/plain_blocks.py": [],
             "ablation/mcsrgan/no_dilation.py": [],
             "ablation/mcsrgan/wgan_gp.py": [],
@@ -290,3 +291,9 @@ def test_the_critics_loss_includes_its_gradient_penalty(small_settings, precisio
 def test_a_critic_with_batch_norm_is_refused(small_settings):
     with pytest.raises(UserError, match="batch_norm=False"):
         prepare(small_settings("baselines/sr4rs.py", model__discriminator__batch_norm=True))
+
+
+def test_the_losses_know_the_datas_bands(small_settings):
+    bands = Bands(((0, 9),) * 5, (3, 2, 1))
+    trainer = build_trainer(small_settings("mcsrgan_compact.py"), [], Hardware("cpu", "fp32"), bands)
+    assert trainer.losses["perceptual"].bands == trainer.losses["spectral"].bands == bands

@@ -8,5 +8,6 @@ model = dict(
         perceptual=dict(weight=3e-5),
         content=dict(_delete_=True, type="L1Loss", on="image", weight=200.0),
         adversarial=dict(type="WassersteinLoss", weight=1.0),
+        spectral=None,
     ),
 )

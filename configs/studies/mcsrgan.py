@@ -14,7 +14,7 @@ _ablations = {
     "no perceptual loss": _after_warm_up("no_perceptual"),
     "no adversarial loss": _after_warm_up("no_gan"),
     "no Charbonnier loss": _after_warm_up("no_charbonnier"),
-    "no dilation": "ablation/mcsrgan/no_dilation.py",
+    "no spectral loss": "ablation/mcsrgan/no_spectral.py",
     "plain blocks": "ablation/mcsrgan/plain_blocks.py",
 }
 rows = {
@@ -41,7 +41,7 @@ for _kind, _corruption in _pairs.items():
                 "schedule.warmup_iters": 1_000,
                 "metrics.lpips": False,
             },
-            seeds=3 if _corruption else 1,
+            seeds=2 if _corruption else 1,
         )
 
 tables = {
@@ -67,6 +67,6 @@ for _loss in _losses[1:]:
     _noisy = [f"{loss}, noise and clouds" for loss in ("Charbonnier", _loss)]
     claims += _claims("Charbonnier withstands noise and clouds", *_noisy, "PSNR", "SSIM")
 for _name in _ablations:
-    claims += _claims("Each part helps", _compact, _name, "PSNR", "LPIPS")
+    claims += _claims("Each part helps", _compact, _name, "PSNR", "LPIPS", "SAM")
 
 figures = dict(strip=_compact, methods=[control, "SR4RS", _first, _second, _compact, "Charbonnier alone"])

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from jsrdn.config import ModelSettings
 from jsrdn.engine.hardware import Hardware
 from jsrdn.errors import UserError
-from jsrdn.models.losses import ImageLoss, PerceptualLoss, WassersteinLoss
+from jsrdn.models.losses import ImageLoss, WassersteinLoss
 from jsrdn.models.sr_detector import SRDetector
 from jsrdn.registry import build, with_bands
 from jsrdn.structures import Prediction, Sample, SROutput, Tile, to_tensor
@@ -36,8 +36,8 @@ class Trainer(BaseModel):
         self.losses: Any = nn.ModuleDict({n: build(c, f"model.losses.{n}") for n, c in configs.items()})
         self._check_losses()
         for loss in self.losses.values():
-            if isinstance(loss, PerceptualLoss):
-                loss.rgb = deployed.bands.rgb
+            if isinstance(loss, ImageLoss):
+                loss.bands = deployed.bands
         self.discriminator: nn.Module | None = None
         if ADVERSARIAL in self.losses:
             self.discriminator = build(

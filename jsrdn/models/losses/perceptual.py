@@ -57,13 +57,14 @@ class PerceptualLoss(ImageLoss):
     ) -> None:
         super().__init__(on, weight)
         self.features = VGGFeatures(network, stage, pretrained, "model.losses.perceptual")
-        self.rgb: tuple[int, ...] = (0, 1, 2)  # the bands that VGG sees; the trainer sets the data's
 
     def distance(self, image: Tensor, target: Tensor) -> Tensor:
         return _MeanAbsoluteDifference.apply(self._features_of(image), self._features_of(target))
 
     def _features_of(self, image: Tensor) -> Tensor:
-        return self.features(torch.stack([image[:, band] for band in self.rgb], dim=-1).permute(0, 3, 1, 2))
+        return self.features(
+            torch.stack([image[:, band] for band in self.bands.rgb], dim=-1).permute(0, 3, 1, 2)
+        )
 
 
 @MODELS.register_module()

@@ -4,11 +4,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from jsrdn.registry import MODELS
-from jsrdn.structures import SROutput
+from jsrdn.structures import RGB, Bands, SROutput
 
 
 class ImageLoss(nn.Module):
     """`weight` times a distance between one field of the SR output, `on`, and its ideal."""
+
+    bands: Bands = RGB  # the trainer sets the data's
 
     def __init__(self, on: str, weight: float = 1.0) -> None:
         super().__init__()
