@@ -114,15 +114,15 @@ def _located(records: list[Record]) -> set[Image]:
     for record in records:
         if (place := record.image.georeference) and place.crs:
             first = first_at.setdefault(place, record)
-            if first is record or _look_alike(first, record):
+            if first is record or _may_be_alike(first, record):
                 believed.add(record.image)
     return believed
 
 
-def _look_alike(first: Record, second: Record) -> bool:
+def _may_be_alike(first: Record, second: Record) -> bool:
     common = first.bounds.intersection(second.bounds)
     if min(common.width, common.height) < MIN_SIDE or first.image.bands != second.image.bands:
-        return False
+        return True  # no reason for doubt: several HR scenes may share one LR tile
     return show_the_same([Probe.of(first.image.read(w), second.image.read(w)) for w in common.probes(3, 64)])
 
 

@@ -37,10 +37,8 @@ def read_rasters(folder: Folder) -> DataSet | None:
             f"{loose[0]} lies beside the splits' folders. Move it into train, val or test, or away."
         )
     images = {name: Image.open(path, all_bands=True) for name, path in hr.items()}
-    if not lr and {(image.bands, image.layout.eight_bit) for image in images.values()} == {
-        (1, True),
-        (3, True),
-    }:
+    kinds = {(image.bands, image.layout.eight_bit) for image in images.values()}
+    if not lr and kinds == {(1, True), (3, True)}:
         images = {name: Image.open(path) for name, path in hr.items()}  # grey pictures among coloured ones
     splits: dict[str, list[Record]] = defaultdict(list)
     pairings: dict[str, list[Pairing]] = defaultdict(list)
