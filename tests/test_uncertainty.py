@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -6,16 +7,17 @@ from PIL import Image as Pillow
 from scipy import ndimage, stats
 from test_metrics import found, grid_of_boxes, pycocotools_scores
 
-from jsrdn.config import DataSettings
+from jsrdn.config import Corruption, DataSettings
 from jsrdn.datasets.readers import read_data
 from jsrdn.datasets.records import Record
 from jsrdn.evaluation.bootstrap import draw_counts, interval, resampled_ap, resampled_mean
 from jsrdn.evaluation.detection import match
 from jsrdn.raster.image import Image
 from jsrdn.structures import Objects
-from jsrdn.study.claims import seed_noise, verdict_on
+from jsrdn.study.claims import rows_of_like_noise, seed_noise, verdict_on
 from jsrdn.study.convergence import has_converged
 from jsrdn.study.plots import RECALLS, precision_curve, size_classes
+from jsrdn.study.spec import Claim
 from jsrdn.study.units import independent_units
 
 
@@ -164,3 +166,16 @@ def test_units_of_real_data(sample_data, name, split, count, places):
 def test_a_lower_distance_is_the_better_score(difference, verdict):
     bounds = (difference - 0.01, difference + 0.01)
     assert verdict_on(difference, bounds, None, (True, True), lower_wins=True) == verdict
+
+
+def test_seed_noise_is_not_pooled_between_clean_and_spoilt_training():
+    def row(corruption):
+        return {
+            0: SimpleNamespace(
+                run=SimpleNamespace(settings=SimpleNamespace(data=SimpleNamespace(corruption=corruption)))
+            )
+        }
+
+    results = {"a": row(None), "b": row(None), "c": row(None), "cloudy": row(Corruption(clouds=0.3))}
+    assert rows_of_like_noise(Claim(row="a", over="b"), results) == ["a", "b", "c"]
+    assert rows_of_like_noise(Claim(row="a", over="cloudy"), results) == list(results)

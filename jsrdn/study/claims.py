@@ -9,7 +9,7 @@ from scipy import stats
 from jsrdn.evaluation.bootstrap import CONFIDENCE, interval
 from jsrdn.evaluation.image_quality import IMAGE_SCORES
 from jsrdn.study.evidence import Evidence
-from jsrdn.study.running import Results
+from jsrdn.study.running import Results, first_seeds
 from jsrdn.study.spec import Claim, Study
 
 
@@ -59,6 +59,12 @@ def seed_noise(scores: list[tuple[float, ...]], seeds: int) -> float | None:
     return float(stats.t.ppf((1 + CONFIDENCE) / 2, freedom) * np.sqrt(2 * variance / seeds))
 
 
+def rows_of_like_noise(claim: Claim, results: Results) -> list[str]:
+    """Training on spoilt pairs varies far more with the seed, and says nothing of training on clean ones."""
+    spoilt = {name: result.run.settings.data.corruption for name, result in first_seeds(results).items()}
+    return [name for name in results if spoilt[name] in (spoilt[claim.row], spoilt[claim.over])]
+
+
 def verdict_on(
     difference: float,
     bounds: tuple[float, float] | None,
@@ -94,7 +100,9 @@ def judge(claim: Claim, results: Results, evidence: Evidence) -> Finding:
             for name in (claim.row, claim.over)
         )
         bounds = interval(first - second, evidence.units.telling)
-    noise = seed_noise([tuple(row.values()) for row in scores.values()], len(seeds))
+    noise = seed_noise(
+        [tuple(scores[name].values()) for name in rows_of_like_noise(claim, results)], len(seeds)
+    )
     lower_wins = claim.metric in IMAGE_SCORES and IMAGE_SCORES[claim.metric].lower_is_better
     converged = {name: all(r.run.converged is not False for r in side) for name, side in sides.items()}
     verdict = verdict_on(difference, bounds, noise, (converged[claim.row], converged[claim.over]), lower_wins)
