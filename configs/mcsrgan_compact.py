@@ -6,7 +6,7 @@ model = dict(
     discriminator=dict(widths=(8, 16, 32, 64)),
     losses=dict(
         perceptual=dict(network="vgg16.tv_in1k", stage=4),
-        # In so short a run, the paper's weight draws a grid and takes back the gain in PSNR.
+        # In so short a run, the paper's weight draws a grid, and costs both PSNR and LPIPS.
         adversarial=dict(weight=0.002),
         # Not the paper's. Without it, the two above leave the spectra further from HR than bicubic does.
         spectral=dict(type="SpectralAngleLoss", on="image", weight=0.5),
