@@ -117,11 +117,7 @@ def _write_or_remove(path: Path, content: object, indent: int | None = None) -> 
 
 def _on_the_models_scale(data: DataSet, file: ModelFile) -> DataSet:
     ours, theirs = data.bands, file.bands
-    if len(ours) != len(theirs):
-        raise UserError(
-            f"{file.path} takes {len(theirs)} bands, but the images in {data.root} have {len(ours)}. "
-            "Use a model that was trained on these bands."
-        )
+    file.require_bands(len(ours), f"the images in {data.root}")
     here, there = (np.abs(bands.value_range).max() for bands in (ours, theirs))
     if not SAME_UNITS[0] <= here / there <= SAME_UNITS[1] or (ours.eight_bit and there > 255):
         raise UserError(

@@ -121,6 +121,13 @@ class ModelFile:
             tuple(self.description.value_range), tuple(band - 1 for band in self.description.rgb_bands)
         )
 
+    def require_bands(self, count: int, images: str) -> None:
+        if len(self.bands) != count:
+            raise UserError(
+                f"{self.path} takes {len(self.bands)} bands, but {images} have {count}. "
+                "Use a model that was trained on these bands."
+            )
+
     def load_into(self, model: SRDetector) -> None:
         self._compare(model, ["detector", "sr"])
         self.fill(model, {k: v for k, v in self.tensors.items() if not k.startswith(TRAINING_PREFIX)})
@@ -135,11 +142,7 @@ class ModelFile:
 
     def _compare(self, model: SRDetector, names: list[Network]) -> None:
         """Equal shapes are not enough: the literal EEN has those of the default one."""
-        if len(self.bands) != len(model.bands):
-            raise UserError(
-                f"{self.path} takes {len(self.bands)} bands, but the images have {len(model.bands)}. "
-                "Use a model that was trained on these bands."
-            )
+        self.require_bands(len(model.bands), "the images")
         for name in names:
             pair = (model.parts[name], getattr(self.description, name))
             ours, theirs = (_without(part, _ORIGIN_KEYS | _USAGE_KEYS) for part in pair)

@@ -37,9 +37,8 @@ class BandLayout:
         numbers = [number for number in file.indexes if number not in alpha]
         palette = tags[0] == ColorInterp.palette
         eight_bit = palette or set(file.dtypes) == {"uint8"}
-        masked = not {MaskFlags.all_valid, MaskFlags.alpha} & set(
-            flags
-        )  # GDAL heeds alpha in some files only
+        # Alpha is read apart, since GDAL's mask heeds it in some files only.
+        masked = not {MaskFlags.all_valid, MaskFlags.alpha} & set(flags)
         colours = [tags.index(colour) + 1 for colour in COLOURS] if set(COLOURS) <= set(tags) else None
         if palette:
             numbers = colours = [1] * 3
