@@ -73,9 +73,15 @@ class Corruption(Section):
     clouds: Share = 0.0  # the chance that a crop has some
 
 
+class Resample(Section):
+    gsd: PositiveFloat  # metres an HR pixel
+    scale: PositiveInt
+
+
 class DataSettings(Section):
     root: str
     gsd: PositiveFloat | None = None
+    resample: Resample | None = None
     rgb_bands: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
     crop: PositiveInt
     crop_scale: PositiveInt | None = None
@@ -83,6 +89,9 @@ class DataSettings(Section):
     on_object: Share = 0.75
     min_visible: Share = 0.3
     augment: list[Part] = []
+    surround: NonNegativeInt = 0
+    degrade: list[Part] = []
+    direct: Share = 0.0
     corruption: Corruption | None = None
     overfit: PositiveInt | None = None
 

@@ -10,6 +10,11 @@ class UserError(Exception):
     """Names a cause and its remedy. Commands print it without a traceback and exit with status 2."""
 
 
+def in_words(error: UserError | OSError) -> str:
+    remedy = ". Check the path, its permissions and the free space." if isinstance(error, OSError) else ""
+    return f"{error}{remedy}"
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The sentence that follows an unknown name: the nearest valid one, or else the list."""
     names = sorted(choices)

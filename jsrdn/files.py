@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,18 @@ def written_whole(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".{path.name}.partial")
     try:
         yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
+        put_in_place({partial: path})
     finally:
         partial.unlink(missing_ok=True)
+
+
+def put_in_place(targets: Mapping[Path, Path]) -> None:
+    """Renames each finished file, once all of them are on the disk."""
+    for finished in targets:
+        with finished.open("rb+") as file:
+            os.fsync(file.fileno())
+    for finished, target in targets.items():
+        finished.replace(target)
 
 
 def read_json(path: Path) -> Any:

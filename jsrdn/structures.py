@@ -3,6 +3,7 @@
 Pixels are H×W×C arrays: uint8 where the data is 8-bit, and otherwise float32, scaled to about 0–1.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -35,6 +36,17 @@ class Window(NamedTuple):
     def slices_in(self, outer: "Window") -> tuple[slice, slice]:
         """The rows and columns that this window takes in an array of `outer`."""
         return slice(self.y - outer.y, self.bottom - outer.y), slice(self.x - outer.x, self.right - outer.x)
+
+    def grown(self, margin: int) -> "Window":
+        return Window(self.x - margin, self.y - margin, self.width + 2 * margin, self.height + 2 * margin)
+
+    def cut(self, size: int) -> list["Window"]:
+        """Squares of `size` that partition this window row by row, smaller at its far edges."""
+        return [
+            Window(x, y, size, size).intersection(self)
+            for y in range(self.y, self.bottom, size)
+            for x in range(self.x, self.right, size)
+        ]
 
     def enlarged(self, scale: int) -> "Window":
         return Window(*(value * scale for value in self))
@@ -82,6 +94,10 @@ class Bands:
     @property
     def eight_bit(self) -> bool:
         return all(limits == (0, 255) for limits in self.value_range)
+
+    @property
+    def peak(self) -> float:
+        return float(np.abs(self.value_range).max())
 
     def scaled(self, stored: np.ndarray) -> np.ndarray:
         """From a file's values to pixels. What lies beyond the range is kept."""
@@ -146,6 +162,11 @@ class Detections(NamedTuple):
     scores: np.ndarray
     labels: np.ndarray
 
+    @staticmethod
+    def joined(parts: Iterable["Detections"]) -> "Detections":
+        nothing = Detections(np.zeros((0, 4)), np.zeros(0), np.zeros(0, np.int64))
+        return Detections(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+
     def select(self, keep: np.ndarray) -> "Detections":
         return Detections(self.boxes[keep], self.scores[keep], self.labels[keep])
 
@@ -166,6 +187,7 @@ class Sample:
     hr: np.ndarray
     valid: np.ndarray  # H×W: False where HR is missing or padded
     objects: Objects
+    direct: np.ndarray | None = None  # what the detector trains on in the place of the SR image
 
 
 @dataclass(frozen=True)

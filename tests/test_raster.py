@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 from PIL import Image as Pillow
 from PIL import ImageOps
 from rasterio.enums import ColorInterp
 from rasters import write_tiff
 
 from jsrdn.errors import UserError
-from jsrdn.raster.image import Image
+from jsrdn.raster.image import Image, forget_images
 from jsrdn.raster.resample import reduce
 from jsrdn.structures import Window
 
@@ -126,3 +127,25 @@ def test_a_real_geotiff_with_a_collar(sample_data):
     with rasterio.open(path) as file:
         np.testing.assert_array_equal(read_all(path)[1], file.dataset_mask() > 0)
     assert Image.open(path).gsd == pytest.approx(300, rel=0.01)
+
+
+def test_a_tiff_of_one_compressed_strip_is_copied_once_and_the_copy_removed(tmp_path, rng):
+    pixels = rng.integers(0, 4, (2100, 2100, 3)).astype(np.uint8)
+    image = Image.open(
+        write_tiff(tmp_path / "x.tif", pixels, compress="lzw", blockysize=1000, interleave="band")
+    )
+    assert image.prepare() == image.path
+    image = Image.open(write_tiff(tmp_path / "y.tif", pixels, compress="lzw", blockysize=2048))
+    assert np.array_equal(image.read(Window(2000, 2040, 9, 20))[0], pixels[2040:2060, 2000:2009])
+    copy = image.prepare()
+    forget_images()
+    assert not copy.exists()
+    assert image.path.exists()
+
+
+def test_a_data_set_cannot_name_a_vrt(tmp_path):
+    rasterio.shutil.copy(
+        write_tiff(tmp_path / "x.tif", np.ones((4, 4, 3), np.uint8)), tmp_path / "x.vrt", driver="VRT"
+    )
+    with pytest.raises(UserError, match="points at other files"):
+        Image.open(tmp_path / "x.vrt")

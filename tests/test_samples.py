@@ -12,7 +12,7 @@ from jsrdn.datasets.records import Record
 from jsrdn.datasets.tiles import tile_windows
 from jsrdn.errors import UserError
 from jsrdn.raster.image import Image
-from jsrdn.raster.resample import reduce
+from jsrdn.raster.resample import enlarge_pixels, reduce
 from jsrdn.structures import Objects, Window
 
 BOXES = [[21, 30, 45, 41], [70, 62, 81, 89], [100, 15, 127, 33]]  # drawn in red, green and blue
@@ -138,3 +138,39 @@ def test_generated_boxes_fit_their_cars(monkeypatch):
         x1, y1, x2, y2 = box.round().astype(int)
         assert changed[y1:y2, x1:x2].sum() > 40
         assert 20 <= np.hypot(*(box[2:] - box[:2])) <= 37
+
+
+def test_a_surround_fills_the_corners_of_a_turned_crop(record):
+    turn = [dict(type="Affine", rotate=(10, 10), scale=(0.9, 0.9), p=1.0)]
+    bare, surrounded = (crops_of(record, turn, crop=6, surround=s, on_object=0.0) for s in (0, 2))
+    assert not any(bare[index].valid.all() for index in range(40))
+    assert sum(surrounded[index].valid.all() for index in range(40)) > 20  # the others reach the image's edge
+
+
+def test_a_surround_moves_nothing_in_the_crop(record):
+    plain, surrounded = (crops_of(record, EXACT[0], surround=surround) for surround in (0, 3))
+    for index in range(10):
+        ours, theirs = surrounded[index], plain[index]
+        assert np.array_equal(ours.hr, theirs.hr)
+        assert np.array_equal(ours.lr, theirs.lr)
+        np.testing.assert_allclose(ours.objects.boxes, theirs.objects.boxes, atol=1e-3)
+
+
+def test_degradation_spoils_the_input_alone(record):
+    plain, spoilt = crops_of(record)[0], crops_of(record, degrade=[dict(type="InvertImg", p=1.0)])[0]
+    assert np.array_equal(spoilt.hr, plain.hr)
+    assert np.array_equal(spoilt.lr, 255 - plain.lr)
+    with pytest.raises(UserError, match="would move LR"):
+        crops_of(record, degrade=NESTED)
+
+
+def test_direct_views_lie_between_hr_and_lr_in_sharpness(record):
+    crops = crops_of(record, direct=0.5, on_object=1.0)
+    samples = [sample for sample in map(crops.__getitem__, range(40)) if sample.direct is not None]
+    assert 12 < len(samples) < 28
+    shares = [
+        np.abs(s.direct.astype(int) - s.hr).sum() / np.abs(enlarge_pixels(s.lr, 4).astype(int) - s.hr).sum()
+        for s in samples
+    ]
+    assert min(shares) == 0
+    assert 0.4 < max(shares) < 1

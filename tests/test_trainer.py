@@ -28,6 +28,8 @@ LOSSES_LEFT_OUT = {
     "ablation/no_gan.py": {"adversarial"},
     "ablation/no_perceptual.py": {"perceptual"},
     "jsrdn_demo.py": {"perceptual"},
+    "shipped.py": {"perceptual", "adversarial"},
+    "finetune.py": SR_LOSSES,
     "baselines/srgan.py": {"image_consistency", "edge_consistency"},
     **{
         f"baselines/{name}.py": SR_LOSSES - {"content"}
@@ -297,3 +299,12 @@ def test_the_losses_know_the_datas_bands(small_settings):
     bands = Bands(((0, 9),) * 5, (3, 2, 1))
     trainer = build_trainer(small_settings("mcsrgan_compact.py"), [], Hardware("cpu", "fp32"), bands)
     assert trainer.losses["perceptual"].bands == trainer.losses["spectral"].bands == bands
+
+
+def test_the_detector_trains_on_a_direct_view_in_the_place_of_the_sr_image(small_settings):
+    trainer, _, batch = prepare(small_settings(model__losses={}), "fp32")
+    seen = []
+    trainer.deployed.detection_losses = lambda images, objects: seen.append(images) or {}
+    trainer([batch[0], replace(batch[1], direct=np.full_like(batch[1].hr, 51))])
+    assert torch.equal(seen[0][1], torch.full_like(seen[0][1], 0.2))
+    assert seen[0][0].std() > 0.01

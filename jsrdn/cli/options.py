@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from jsrdn.config import Settings
 
-DATA_HELP = "a COWC, COCO or YOLO folder; for SR alone, also hr/ and lr/ or plain images"
+DATA_HELP = "a COWC, COCO, YOLO or GeoTIFF and GeoJSON folder; for SR alone, also hr/ and lr/ or plain images"
 
 
 def positive_int(text: str) -> int:

@@ -24,7 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--work-dir", type=Path, metavar="DIR", help="default: a new folder in work_dirs/")
     parser.add_argument("--seed", type=int, metavar="N", help="default: the config's")
     parser.add_argument("--resume", action="store_true", help="go on from the work folder's checkpoint")
-    parser.add_argument("--init", type=Path, metavar="MODEL", help="start from this model file's weights")
+    parser.add_argument(
+        "--init", type=Path, metavar="MODEL", help="start from this file's weights, or 'shipped'"
+    )
     parser.add_argument(
         "--init-detector", type=Path, metavar="MODEL", help="take the detector from this file"
     )

@@ -6,15 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 import shapely
-from rasterio import Affine
-from rasterio.crs import CRS
 from scipy.cluster.hierarchy import DisjointSet
 
 from jsrdn.datasets.records import Record
 from jsrdn.datasets.splits import CUT_GRID, HELD_OUT_SHARE, deal, refuse_shared_scenes
 from jsrdn.errors import UserError
 from jsrdn.raster.aligned import AlignedImage
-from jsrdn.raster.georeference import Georeference
+from jsrdn.raster.georeference import DEGREES, Georeference
 from jsrdn.raster.image import Image
 from jsrdn.raster.registration import Probe, show_the_same
 from jsrdn.structures import Window
@@ -24,32 +22,54 @@ MIN_SIDE = 16  # HR pixels
 PROBES, PROBE_SIDE = 16, 16
 SLIVER = 1e-3  # of the smaller area: neighbouring tiles overlap by this through rounding alone
 PAIR_RATIO = 1.7
-DEGREES = Georeference(Affine.identity(), CRS.from_epsg(4326))
 
 
 def complete_areas(given: dict[str, list[Record]]) -> dict[str, list[Record]]:
     """Keeps the user's splits. Takes val from train if it is missing, and test if both are."""
     refuse_shared_scenes(given)
-    located = _located([record for records in given.values() for record in records])
-    for (first, a), (second, b) in _clashes(given, located):
-        raise UserError(
-            f"{a.image.path} in {first} and {b.image.path} in {second} show the same ground, which would "
-            "inflate the scores. Crop one, or give only train and it will be split for you."
-        )
+    located = _refuse_shared_ground(given)
     splits = dict(given)
     if "train" in splits and "val" not in splits:
         splits |= _hold_out(splits["train"], ["val"] if "test" in splits else ["val", "test"], located)
     return {name: splits[name] for name in ("train", "val", "test") if name in splits}
 
 
-def _hold_out(records: list[Record], names: list[str], located: set[Image]) -> dict[str, list[Record]]:
-    groups = DisjointSet(range(len(records)))
-    for first, second in _overlaps(records, located):
-        _refuse_unmarked_pair(records[first].image, records[second].image)
-        groups.merge(first, second)
-    scenes = {
-        records[min(group)].scene: [records[index] for index in sorted(group)] for group in groups.subsets()
+def with_scenes_by_ground(given: dict[str, list[Record]]) -> dict[str, list[Record]]:
+    """Makes one scene of rasters that overlap, and refuses those that are in two splits."""
+    located = _refuse_shared_ground(given)
+    return {
+        name: [
+            replace(record, scene=scene)
+            for scene, members in _scenes(records, _overlaps(records, located)).items()
+            for record in members
+        ]
+        for name, records in given.items()
     }
+
+
+def _refuse_shared_ground(given: dict[str, list[Record]]) -> set[Image]:
+    """Returns the images that could be checked."""
+    located = _located([record for records in given.values() for record in records])
+    for (first, a), (second, b) in _clashes(given, located):
+        raise UserError(
+            f"{a.image.path} in {first} and {b.image.path} in {second} show the same ground, which would "
+            "inflate the scores. Crop one, or give only train and it will be split for you."
+        )
+    return located
+
+
+def _scenes(records: list[Record], overlaps: list[tuple[int, int]]) -> dict[str, list[Record]]:
+    groups = DisjointSet(range(len(records)))
+    for first, second in overlaps:
+        groups.merge(first, second)
+    return {records[min(group)].scene: [records[i] for i in sorted(group)] for group in groups.subsets()}
+
+
+def _hold_out(records: list[Record], names: list[str], located: set[Image]) -> dict[str, list[Record]]:
+    overlaps = _overlaps(records, located)
+    for first, second in overlaps:
+        _refuse_unmarked_pair(records[first].image, records[second].image)
+    scenes = _scenes(records, overlaps)
     if len(scenes) >= MANY_SCENES:
         return deal(scenes, names, least=1)
     splits: dict[str, list[Record]] = {name: [] for name in ["train", *names]}

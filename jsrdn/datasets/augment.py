@@ -1,4 +1,4 @@
-"""Paired augmentation: one albumentations transform moves HR, LR, the valid mask and the boxes."""
+"""Augmentation by albumentations: of HR, LR, the valid mask and the boxes together, or of the input alone."""
 
 import random
 from collections.abc import Mapping, Sequence
@@ -29,6 +29,33 @@ def _build(config: Mapping[str, Any], where: str) -> Any:
     return construct(_TRANSFORMS, config, where)
 
 
+def _seed(compose: albumentations.Compose, rng: np.random.Generator) -> None:
+    # Not set_random_seed: it seeds every transform alike, so two flips would always come together.
+    compose.set_random_state(rng, random.Random(int(rng.integers(2**63))))
+
+
+def _moves_pixels(transform: Any) -> bool:
+    if isinstance(transform, albumentations.BaseCompose):
+        return any(map(_moves_pixels, transform.transforms))
+    return not isinstance(transform, albumentations.ImageOnlyTransform)
+
+
+class Degradation:
+    """What a real sensor does to the model's input and not to its target: blur, noise, compression."""
+
+    def __init__(self, transforms: Sequence[Mapping[str, Any]]) -> None:
+        built = [_build(config, f"data.degrade.{index}") for index, config in enumerate(transforms)]
+        if any(map(_moves_pixels, built)):
+            raise UserError("A transform in data.degrade would move LR against HR. Put it in data.augment.")
+        self.compose = albumentations.Compose(built) if built else None
+
+    def __call__(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if self.compose is None:
+            return pixels
+        _seed(self.compose, rng)
+        return np.ascontiguousarray(self.compose(image=pixels)["image"])
+
+
 class PairedAugmentation:
     def __init__(self, transforms: Sequence[Mapping[str, Any]], min_visible: float) -> None:
         built = [_build(config, f"data.augment.{index}") for index, config in enumerate(transforms)]
@@ -47,8 +74,7 @@ class PairedAugmentation:
         objects: Objects,
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, Objects]:
-        # Not set_random_seed: it seeds every transform alike, so two flips would always come together.
-        self.compose.set_random_state(rng, random.Random(int(rng.integers(2**63))))
+        _seed(self.compose, rng)
         # At HR size, LR takes the very same geometry, and averaging afterwards undoes the repetition.
         pair = {} if lr is None else {"lr": repeat_pixels(lr, len(hr) // len(lr))}
         # albumentations works in float32, where a sliver of a box has no width and is an error.

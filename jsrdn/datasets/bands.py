@@ -16,6 +16,14 @@ PROBES_IN_ALL = 1024
 SAMPLED_VALUES = 2**22
 # Snow is not this much brighter than water, but reflectance × 10,000 is, beside reflectance.
 OTHER_UNITS = 500
+# How far the data's brightest values may lie from a model's. Scenes get dark sooner than they get bright.
+SAME_UNITS = (1 / 20, 5)
+
+
+def same_units(data: Bands, model: Bands) -> bool:
+    return SAME_UNITS[0] <= data.peak / model.peak <= SAME_UNITS[1] and not (
+        data.eight_bit and model.peak > 255
+    )
 
 
 def measure_bands(data: DataSet, rgb_bands: Sequence[int] | None) -> Bands:

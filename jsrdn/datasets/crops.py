@@ -1,18 +1,21 @@
 """Training samples."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from torch.utils.data import Dataset
 
 from jsrdn.config import DataSettings
-from jsrdn.datasets.augment import PairedAugmentation
+from jsrdn.datasets.augment import Degradation, PairedAugmentation
 from jsrdn.datasets.corruption import corrupted
 from jsrdn.datasets.records import Record, make_sample
+from jsrdn.raster.resample import resize
 from jsrdn.structures import Sample, Window
 
 MIN_VALID = 0.25  # of a crop without objects, or another place is tried
 TRIES = 20
+DIRECT_REACH = 0.75  # a direct view is at most this share of the scale coarser than HR
 
 
 class RandomCrops(Dataset[Sample]):
@@ -30,6 +33,8 @@ class RandomCrops(Dataset[Sample]):
         )
         self.metainfo: dict[str, object] = {}  # MMEngine's loops ask for it
         self.augment = PairedAugmentation(settings.augment, settings.min_visible)
+        self.degrade = Degradation(settings.degrade)
+        self._grid = math.lcm(scale, settings.crop_scale or 1)
         self._object_totals = np.cumsum([record.objects.count for record in records])
         self._pixel_totals = np.cumsum([record.bounds.width * record.bounds.height for record in records])
         for record in records:
@@ -40,19 +45,36 @@ class RandomCrops(Dataset[Sample]):
 
     def __getitem__(self, index: int) -> Sample:
         rng = np.random.default_rng([self.seed, index])
+        surround = self.settings.surround * self._grid
         for _ in range(TRIES):
-            record, window = self._choose(rng)
+            record, crop = self._choose(rng)
+            window = crop.grown(surround)
             inside = window.intersection(record.bounds)
             objects = record.objects.clipped(inside, self.settings.min_visible).shifted(-window.x, -window.y)
             hr, valid, lr = record.read(window, self.scale)
             if objects.count or valid.sum() >= MIN_VALID * inside.width * inside.height:
                 break
-        sample = make_sample(*self.augment(hr, valid, lr, objects, rng), self.scale)
+        hr, valid, lr, objects = self.augment(hr, valid, lr, objects, rng)
+        if surround:
+            hr, valid = (whole[crop.slices_in(window)] for whole in (hr, valid))
+            lr = None if lr is None else lr[crop.reduced(self.scale).slices_in(window.reduced(self.scale))]
+            middle = crop._replace(x=surround, y=surround)
+            objects = objects.clipped(middle, self.settings.min_visible).shifted(-surround, -surround)
+        sample = make_sample(hr, valid, lr, objects, self.scale)
+        sample = replace(sample, lr=self.degrade(sample.lr, rng))
+        if self.settings.direct and rng.random() < self.settings.direct:
+            sample = replace(sample, direct=self._direct_view(hr, rng))
         return corrupted(sample, self.settings.corruption, rng) if self.settings.corruption else sample
+
+    def _direct_view(self, hr: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """What the detector gets from a scene that is too fine to need SR: the scene, resized to HR."""
+        # Half of them are HR itself.
+        side = round(len(hr) / max(1, DIRECT_REACH * self.scale) ** max(0, rng.uniform(-1, 1)))
+        return resize(self.degrade(resize(hr, (side, side)), rng), (len(hr), len(hr)))
 
     def _choose(self, rng: np.random.Generator) -> tuple[Record, Window]:
         """Most overhead ground is empty, so a share of the crops is placed over an object."""
-        grid = math.lcm(self.scale, self.settings.crop_scale or 1)
+        grid = self._grid
         side = self.settings.crop * grid
         on_object = self._object_totals[-1] > 0 and rng.random() < self.settings.on_object
         totals = self._object_totals if on_object else self._pixel_totals
@@ -72,6 +94,6 @@ class RandomCrops(Dataset[Sample]):
 
 def plain_crops(records: list[Record], settings: DataSettings, scale: int, count: int) -> list[Sample]:
     """The same few crops in every run, as the images have them."""
-    plain = settings.model_copy(update={"augment": [], "corruption": None})
+    plain = settings.model_copy(update={"augment": [], "degrade": [], "corruption": None})
     crops = RandomCrops(records, plain, scale, seed=0, length=count)
     return [crops[index] for index in range(count)]

@@ -28,6 +28,7 @@ class Record:
     origin: tuple[int, int] | None = None  # where the image lies in its scene, if that is known
     region: Window | None = None  # the part that belongs to this split; None for all of it
     bands: Bands = RGB
+    real_hr: bool = True  # or `image` is an enlargement, which SR can neither learn from nor be scored on
 
     @property
     def bounds(self) -> Window:
@@ -116,6 +117,10 @@ class DataSet:
 
     def category_id(self, split: str, label: int) -> int:
         return self.category_ids.get(split, {}).get(label, label)
+
+    @property
+    def boxes(self) -> np.ndarray:
+        return np.vstack([record.objects.boxes for records in self.splits.values() for record in records])
 
     @property
     def gsd(self) -> float | None:

@@ -16,12 +16,10 @@ def tile_windows(bounds: Window, size: int, margin: int, scale: int) -> list[tup
     whole = bounds._replace(
         width=-(-bounds.width // scale) * scale, height=-(-bounds.height // scale) * scale
     )
-    tiles = []
-    for y in range(bounds.y, bounds.bottom, size):
-        for x in range(bounds.x, bounds.right, size):
-            around = Window(x - margin, y - margin, size + 2 * margin, size + 2 * margin)
-            tiles.append((Window(x, y, size, size).intersection(bounds), around.intersection(whole)))
-    return tiles
+    return [
+        (core, Window(core.x, core.y, size, size).grown(margin).intersection(whole))
+        for core in bounds.cut(size)
+    ]
 
 
 class Tiles(Dataset[Tile]):

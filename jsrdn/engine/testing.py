@@ -9,6 +9,7 @@ from PIL import Image
 from torch.utils.data import DataLoader
 
 from jsrdn.config import Settings
+from jsrdn.datasets.bands import same_units
 from jsrdn.datasets.records import DataSet, Record
 from jsrdn.datasets.tiles import Tiles
 from jsrdn.engine.hardware import Hardware
@@ -24,8 +25,6 @@ from jsrdn.structures import Prediction, Tile
 from jsrdn.visualization.strip import draw_strip
 
 Batches = Iterable[list[Tile]]
-# How far the data's brightest values may lie from the model's. Scenes get dark sooner than they get bright.
-SAME_UNITS = (1 / 20, 5)
 
 
 def scored_records(data: DataSet, split: str, settings: Settings) -> list[Record]:
@@ -118,11 +117,10 @@ def _write_or_remove(path: Path, content: object, indent: int | None = None) -> 
 def _on_the_models_scale(data: DataSet, file: ModelFile) -> DataSet:
     ours, theirs = data.bands, file.bands
     file.require_bands(len(ours), f"the images in {data.root}")
-    here, there = (np.abs(bands.value_range).max() for bands in (ours, theirs))
-    if not SAME_UNITS[0] <= here / there <= SAME_UNITS[1] or (ours.eight_bit and there > 255):
+    if not same_units(ours, theirs):
         raise UserError(
-            f"{file.path} was trained on values up to {there:.4g}, but those in {data.root} reach "
-            f"{here:.4g}. Convert them to its units with gdal_translate -scale, or train on this data."
+            f"{file.path} was trained on values up to {theirs.peak:.4g}, but those in {data.root} reach "
+            f"{ours.peak:.4g}. Convert them to its units with gdal_translate -scale, or train on this data."
         )
     return data.with_bands(replace(ours, value_range=theirs.value_range))
 

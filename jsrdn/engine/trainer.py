@@ -100,7 +100,9 @@ class Trainer(BaseModel):
             # Before the detector, which would trip over NaN boxes without saying where they came from.
             _require_finite(terms)
             image = output.image.detach() if self.cut_detection_gradient else output.image
-            detection = self.deployed.detection_losses(image, [sample.objects for sample in batch])
+            detection = self.deployed.detection_losses(
+                _with_direct_views(image, batch), [sample.objects for sample in batch]
+            )
             terms |= {f"detection.{name}": value for name, value in detection.items()}
         return terms, discriminator_loss
 
@@ -152,6 +154,14 @@ class Trainer(BaseModel):
 
 def _learns(network: nn.Module) -> bool:
     return any(weight.requires_grad for weight in network.parameters())
+
+
+def _with_direct_views(images: Tensor, batch: Sequence[Sample]) -> Tensor:
+    views = {index: sample.direct for index, sample in enumerate(batch) if sample.direct is not None}
+    if views:
+        images = images.clone()
+        images[list(views)] = to_tensor(list(views.values()), images.device)
+    return images
 
 
 def _where_valid(output: SROutput, ideal: SROutput, valid: np.ndarray) -> SROutput:

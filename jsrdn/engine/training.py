@@ -99,6 +99,11 @@ def train(
         _load_starts(trainer.deployed, settings, starts)
     steps = steps_of(schedule, trainer.sr_learns, "detector" in trainer.parts())
     _check_losses(trainer, schedule, steps)
+    if trainer.sr_learns and (coarse := next((r for r in train_records if not r.real_hr), None)):
+        raise UserError(
+            f"{coarse.image.path} is coarser than data.resample.gsd, so it has no detail for SR to learn. "
+            "Freeze the SR network, as finetune.py does, or remove the image."
+        )
     optimizers = build_optimizers(trainer.parts(), settings.optimizers)
 
     run = _identity(settings, data)
@@ -179,7 +184,7 @@ def _load_starts(model: SRDetector, settings: Settings, starts: Mapping[Network,
             continue
         if name in starts:
             file = starts[name]
-            file.load_network(model, name)
+            file.load_network(model, name, split_class=name not in needed)
             known = file.description.classes
             if name == "detector" and name in needed and len(known) > 1 and known != model.classes:
                 raise UserError(

@@ -92,7 +92,7 @@ def match(truths: Sequence[Objects], founds: Sequence[Detections]) -> Matches:
 
 
 def _matched(truths: Sequence[Objects], founds: Sequence[Detections]) -> tuple[Matches, COCOeval]:
-    found = Detections(*map(np.concatenate, zip(*founds, strict=True)))
+    found = Detections.joined(founds)
     truth = Objects(*map(np.concatenate, zip(*((t.boxes, t.labels, t.crowd) for t in truths), strict=True)))
     # Ranks stand in for scores, so that ties are broken as if the images had been handed over whole.
     order = np.argsort(-found.scores, kind="stable")

@@ -56,8 +56,8 @@ class SplitMetric(BaseMetric):
         sample, bands = tile.sample, self.records[tile.record].bands
         core = tile.core._replace(x=tile.core.x - tile.window.x, y=tile.core.y - tile.window.y)
         scale = len(sample.hr) // len(sample.lr)
-        if scale == 1:
-            return [{}, {}]  # the model was given HR, so there is no image to score
+        if scale == 1 or not self.records[tile.record].real_hr:
+            return [{}, {}]  # the model was given the finest image that there is
         key = (tile.record, tile.core, tile.window, scale, bands, self.lpips is None)
         images = [image] if key in self._bicubic else [image, enlarge_pixels(sample.lr, scale)]
         sums = [quality_sums(each, sample, core, bands) for each in images]
@@ -78,10 +78,7 @@ class SplitMetric(BaseMetric):
         metrics |= {f"{name}_bicubic": score for name, score in mean_scores(bicubic).items()}
         if by_record[0][0].detections is None:
             return metrics
-        self.detections = [
-            Detections(*map(np.concatenate, zip(*(tile.detections for tile in own), strict=True)))
-            for own in by_record
-        ]
+        self.detections = [Detections.joined(t.detections for t in own if t.detections) for own in by_record]
         ids = [record.image_id for record in self.records]
         order = sorted(range(len(ids)), key=lambda index: (isinstance(ids[index], str), ids[index]))
         truths, founds = [self.records[i].objects for i in order], [self.detections[i] for i in order]

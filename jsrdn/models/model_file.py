@@ -4,9 +4,10 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
+import torch
 from pydantic import BaseModel, Field, FiniteFloat, model_validator
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -16,11 +17,15 @@ from jsrdn.config import Network, first_difference
 from jsrdn.errors import UserError, first_line
 from jsrdn.files import written_whole
 from jsrdn.models.sr_detector import SRDetector
+from jsrdn.models.vetting import vetted
 from jsrdn.structures import Bands
 
 FORMAT_VERSION = 3  # earlier ones are special cases: 8-bit RGB with classes, and in 1 a detector
 METADATA_KEY = "jsrdn"
 TRAINING_PREFIX = "training."  # the tensors that only a checkpoint has
+
+SHIPPED = Path("shipped")  # stands for the model in the package, wherever a model file is asked for
+SHIPPED_FILE = Path(__file__).parents[1] / "weights" / "vehicles.safetensors"
 
 # Where a run's first weights came from says nothing about the trained model, and may be a private path.
 _ORIGIN_KEYS = {"pretrained", "init_cfg"}
@@ -36,7 +41,7 @@ class Description(BaseModel):
     bands: int
     value_range: list[tuple[FiniteFloat, FiniteFloat]]  # for each band, the stored values that become 0 and 1
     rgb_bands: tuple[int, int, int] = (1, 2, 3)
-    gsd: float | None  # metres an HR pixel
+    gsd: Annotated[FiniteFloat, Field(gt=0)] | None  # metres an HR pixel
     classes: list[str]
     score_threshold: float = Field(ge=0, le=1)
     training: dict[str, Any] | None = None  # only in a checkpoint
@@ -56,6 +61,16 @@ def _without(node: Any, keys: set[str]) -> Any:
     if isinstance(node, Mapping):
         return {key: _without(value, keys) for key, value in node.items() if key not in keys}
     return [_without(value, keys) for value in node] if isinstance(node, list | tuple) else node
+
+
+def _for_each_class(tensors: dict[str, Tensor], ours: Mapping[str, Tensor], count: int) -> dict[str, Tensor]:
+    """Repeats the rows of the layers that have an output for each class."""
+    return {
+        name: tensor.repeat_interleave(count, 0)
+        if tensor.ndim and name in ours and ours[name].shape[:1] == (count * len(tensor),)
+        else tensor
+        for name, tensor in tensors.items()
+    }
 
 
 def describe(model: SRDetector, gsd: float | None, score_threshold: float) -> Description:
@@ -80,6 +95,8 @@ class ModelFile:
     @classmethod
     def read(cls, path: Path) -> "ModelFile":
         """Reads numbers and JSON only: nothing in the file is run or built."""
+        if path == SHIPPED and not path.is_file():
+            path = SHIPPED_FILE
         if not path.is_file():
             raise UserError(
                 f"There is no model file {path}. Training writes final.safetensors in its folder."
@@ -128,14 +145,36 @@ class ModelFile:
                 "Use a model that was trained on these bands."
             )
 
+    @property
+    def weights(self) -> dict[str, Tensor]:
+        """The deployed model's tensors, without a checkpoint's others."""
+        return {name: t for name, t in self.tensors.items() if not name.startswith(TRAINING_PREFIX)}
+
+    def build(self) -> SRDetector:
+        """The model from the file alone, with no config. Nothing is downloaded or imported."""
+        sr, detector = (vetted(part, self.path) for part in (self.description.sr, self.description.detector))
+        try:
+            with torch.random.fork_rng(devices=[]):  # the weights that are drawn here are thrown away
+                model = SRDetector(sr, detector, self.description.classes, self.bands)
+        except UserError as error:
+            raise UserError(f"{self.path} describes no model that can be built: {error}") from error
+        self.fill(model, self.weights)
+        return model.eval()
+
     def load_into(self, model: SRDetector) -> None:
         self._compare(model, ["detector", "sr"])
-        self.fill(model, {k: v for k, v in self.tensors.items() if not k.startswith(TRAINING_PREFIX)})
+        self.fill(model, self.weights)
 
-    def load_network(self, model: SRDetector, name: Network) -> None:
-        """Loads the SR network or the detector, whatever the other one is."""
+    def load_network(self, model: SRDetector, name: Network, split_class: bool = False) -> None:
+        """Loads the SR network or the detector, whatever the other one is.
+
+        With `split_class`, each of the model's classes may start as the file's only one.
+        """
         self._compare(model, [name])
-        self.fill(getattr(model, name), self.under(f"{name}."))
+        network, tensors = getattr(model, name), self.under(f"{name}.")
+        if name == "detector" and len(self.description.classes) == 1 and split_class:
+            tensors = _for_each_class(tensors, network.state_dict(), len(model.classes))
+        self.fill(network, tensors)
 
     def under(self, prefix: str) -> dict[str, Tensor]:
         return {k.removeprefix(prefix): tensor for k, tensor in self.tensors.items() if k.startswith(prefix)}

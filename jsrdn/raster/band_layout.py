@@ -26,12 +26,15 @@ class BandLayout:
     alpha: tuple[int, ...]
     masked: bool  # by a nodata value or a mask
     fills_are_missing: bool
+    blank_missing: bool = True  # or missing pixels keep what the file holds
 
     @classmethod
     def of(cls, file: DatasetReader, all_bands: bool) -> "BandLayout":
         """Red, green and blue, or with `all_bands` every band but alpha, in the file's order."""
         if any(name.startswith("complex") for name in file.dtypes):
             raise UserError(f"{file.name} holds complex numbers. Convert it to amplitudes.")
+        if len(set(file.dtypes)) > 1:
+            raise UserError(f"{file.name} has bands of several types. Convert it with gdal_translate -ot.")
         tags, flags = list(file.colorinterp), file.mask_flag_enums[0]
         alpha = [n for n, tag in enumerate(tags, 1) if tag == ColorInterp.alpha and _is_opacity(file, n)]
         numbers = [number for number in file.indexes if number not in alpha]
@@ -80,9 +83,10 @@ class BandLayout:
             pixels = palette[stored[0]]
         elif self.eight_bit and (bits := int(file.tags(1, ns="IMAGE_STRUCTURE").get("NBITS", 8))) < 8:
             pixels = np.round(pixels * (255 / (2**bits - 1)))
-        if not valid.all():
+        if self.blank_missing and not valid.all():
             pixels = np.where(valid[..., None], pixels, 0)
-        return pixels.astype(self.dtype, copy=False), valid
+        with np.errstate(over="ignore"):  # a fill may be float64's limit
+            return pixels.astype(self.dtype, copy=False), valid
 
 
 def _is_opacity(file: DatasetReader, number: int) -> bool:

@@ -31,8 +31,8 @@ class Georeference:
         on_earth = file.crs and (file.crs.is_projected or file.crs.is_geographic)
         return cls(file.transform, file.crs if on_earth else None)
 
-    def finer(self, scale: int) -> "Georeference":
-        return Georeference(self.transform @ Affine.scale(1 / scale), self.crs)
+    def finer(self, across: float, down: float | None = None) -> "Georeference":
+        return Georeference(self.transform @ Affine.scale(1 / across, 1 / (down or across)), self.crs)
 
     def to(self, other: "Georeference", points: np.ndarray) -> np.ndarray:
         """The same ground in `other`'s pixels: not finite where its CRS doesn't reach."""
@@ -52,7 +52,8 @@ class Georeference:
         points = self.to(frame, shapely.get_coordinates(box.segmentize(max(window[2:]) / OUTLINE_POINTS)))
         return shapely.make_valid(shapely.Polygon(points)) if np.isfinite(points).all() else shapely.Polygon()
 
-    def metres_a_pixel(self, x: float, y: float) -> float | None:
+    def pixel_sides(self, x: float, y: float) -> tuple[float, float] | None:
+        """The width and height of the pixel there, in metres."""
         if not self.crs:
             return None
         xs, ys = self.transform @ (np.array([x, x + 1, x]), np.array([y, y, y + 1]))
@@ -60,4 +61,7 @@ class Georeference:
         centre, east, south = zip(
             *rasterio.warp.transform(self.crs, "EPSG:4978", xs, ys, [0] * 3), strict=True
         )
-        return math.sqrt(math.dist(centre, east) * math.dist(centre, south))
+        return math.dist(centre, east), math.dist(centre, south)
+
+
+DEGREES = Georeference(Affine.identity(), CRS.from_epsg(4326))  # its pixels are longitude and latitude

@@ -1,8 +1,10 @@
 """The one way to read pixels: by window, upright, with a mask of valid pixels."""
 
+import math
+import shutil
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
@@ -20,6 +22,7 @@ from rasterio.io import DatasetReader
 from jsrdn.errors import UserError, first_line
 from jsrdn.raster.band_layout import BandLayout
 from jsrdn.raster.georeference import Georeference
+from jsrdn.raster.resample import fill_holes
 from jsrdn.structures import Window
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".jp2"}
@@ -27,8 +30,13 @@ MAX_PIXELS = 10**10
 # Images up to this size are decoded whole, and kept while they fit in the cache.
 SMALL_BYTES = 3 * 2048 * 2048
 CACHE_BYTES = 256 * 2**20
+GDAL_CACHE_BYTES = 64 * 2**20
 # Formats that GDAL can open. Leaving out VRT and the like keeps a file from pointing at other paths.
 DRIVERS = ["JPEG", "PNG", "GTiff", "BMP", "WEBP", "JP2OpenJPEG"]
+VRT_SUFFIX = ".vrt"
+# Past these, a compressed TIFF's strips are too large to decode again for every window.
+STRIP_WIDTH, STRIP_PIXELS = 2**14, 2**22
+FILL_CONTEXT = 16  # pixels
 
 # EXIF orientation → the steps from stored to upright pixels: transpose, mirror x, mirror y.
 _ORIENTATIONS = {
@@ -48,10 +56,11 @@ def opened(path: Path) -> Iterator[DatasetReader]:
     # Listing the folder on each open is quadratic in a folder of patches. PNG's whole-image
     # shortcut returns noise for a truncated file instead of an error.
     options = {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE", "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO"}
+    drivers = ["VRT"] if path.suffix.lower() == VRT_SUFFIX else DRIVERS
     try:
-        with warnings.catch_warnings(), rasterio.Env(GDAL_CACHEMAX=2**26, **options):
+        with warnings.catch_warnings(), rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES, **options):
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
-            with DatasetReader(str(path.absolute()), driver=DRIVERS) as file:
+            with DatasetReader(str(path.absolute()), driver=drivers) as file:
                 yield file
     except (RasterioError, CPLE_BaseError) as error:
         reason = first_line(error.__cause__ or error)
@@ -73,16 +82,22 @@ class Image:
     modified: int  # so that the caches tell a rewritten file from the old one
 
     @classmethod
-    def open(cls, path: Path, all_bands: bool = False) -> "Image":
-        """Reads the header. The image has red, green and blue, or with `all_bands` those of the file."""
+    def open(cls, path: Path, all_bands: bool = False, vrt: bool = False) -> "Image":
+        """Reads the header. The image has red, green and blue, or with `all_bands` those of the file.
+
+        Allow `vrt` only for a file that the user chose, not for one that a data set names.
+        """
+        if path.suffix.lower() == VRT_SUFFIX and not vrt:
+            raise UserError(f"{path} is a VRT, which points at other files. Convert it with gdal_translate.")
         with opened(path) as file:
             if file.width * file.height > MAX_PIXELS:
                 raise UserError(f"{path} has more than {MAX_PIXELS:,} pixels. Cut it into smaller scenes.")
             layout, georeference = BandLayout.of(file, all_bands), Georeference.of(file)
             orientation = _exif_orientation(path) if file.driver == "JPEG" else 1
             height, width = file.shape[::-1] if _ORIENTATIONS[orientation][0] else file.shape
-            sequential = file.driver in ("JPEG", "PNG", "WEBP", "JP2OpenJPEG")
-            gsd = georeference.metres_a_pixel(file.width / 2, file.height / 2) if georeference else None
+            sequential = file.driver in ("JPEG", "PNG", "WEBP", "JP2OpenJPEG") or _has_large_strips(file)
+            sides = georeference.pixel_sides(file.width / 2, file.height / 2) if georeference else None
+        gsd = math.sqrt(math.prod(sides)) if sides else None
         return cls(
             path, width, height, layout, georeference, gsd, orientation, sequential, path.stat().st_mtime_ns
         )
@@ -96,6 +111,11 @@ class Image:
         return len(self.layout.numbers)
 
     @property
+    def pixel_sides(self) -> tuple[float, float] | None:
+        """The width and height of the middle pixel in metres, if the file says."""
+        return self.georeference.pixel_sides(self.width / 2, self.height / 2) if self.georeference else None
+
+    @property
     def _small(self) -> bool:
         return self.width * self.height * self.bands * self.layout.dtype.itemsize <= SMALL_BYTES
 
@@ -103,6 +123,16 @@ class Image:
         """The same file with its EXIF rotation ignored."""
         size = (self.height, self.width) if _ORIENTATIONS[self.orientation][0] else (self.width, self.height)
         return replace(self, width=size[0], height=size[1], orientation=1)
+
+    def with_bands(self, numbers: Sequence[int]) -> "Image":
+        """The same file with these of its bands, counted from 1, whatever they are tagged as."""
+        count = max(self.layout.numbers + self.layout.alpha)
+        if self.layout.palette:
+            raise UserError(f"{self.path} has a palette, so its bands cannot be chosen. Leave that out.")
+        if missing := [number for number in numbers if not 1 <= number <= count]:
+            raise UserError(f"{self.path} has no band {missing[0]}. Choose from 1 to {count}.")
+        alpha = tuple(number for number in self.layout.alpha if number not in numbers)
+        return replace(self, layout=replace(self.layout, numbers=tuple(numbers), rgb=None, alpha=alpha))
 
     def prepare(self) -> Path:
         """The file that windows are read from. Call before workers start, so that they share it."""
@@ -117,6 +147,16 @@ class Image:
         pixels, valid = _decoded(self)
         area = window.slices_in(self.bounds)
         return pixels[area].copy(), valid[area].copy()
+
+    def read_filled(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """`read`, with the nearest valid value in missing pixels, even if it lies a little outside."""
+        pixels, valid = self.read(window)
+        if valid.all():
+            return pixels, valid
+        wider = window.grown(FILL_CONTEXT).intersection(self.bounds)
+        pixels, known = self.read(wider)
+        filled = fill_holes(pixels, known) if known.any() else np.zeros_like(pixels)
+        return filled[window.slices_in(wider)], valid
 
     def decode(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """`read`, past the cache."""
@@ -149,6 +189,20 @@ def _tiled_copy(image: Image) -> Path:
     with opened(image.path) as file:
         rasterio.shutil.copy(file, copy, driver="GTiff", tiled=True, bigtiff="IF_SAFER")
     return copy
+
+
+def forget_images() -> None:
+    """Frees the decoded pixels and the temporary copies of every image."""
+    _decoded.cache_clear()
+    _tiled_copy.cache_clear()
+    if _scratch_folder.cache_info().currsize:
+        for folder in Path(_scratch_folder().name).iterdir():
+            shutil.rmtree(folder)
+
+
+def _has_large_strips(file: DatasetReader) -> bool:
+    height, width = file.block_shapes[0]
+    return bool(file.compression) and (width > STRIP_WIDTH or width * height > STRIP_PIXELS)
 
 
 def _exif_orientation(path: Path) -> int:

@@ -12,8 +12,12 @@ BICUBIC_REACH = 2  # LR pixels
 
 def reduce(hr: np.ndarray, scale: int) -> np.ndarray:
     """Antialiased bicubic reduction of pixels whose sides are multiples of `scale`."""
-    size = (hr.shape[0] // scale, hr.shape[1] // scale)
-    return to_pixels(F.interpolate(to_tensor([hr]), size, mode="bicubic", antialias=True)[0], hr)
+    return resize(hr, (hr.shape[0] // scale, hr.shape[1] // scale))
+
+
+def resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """To any height and width, with the kernel of `reduce`."""
+    return to_pixels(F.interpolate(to_tensor([pixels]), size, mode="bicubic", antialias=True)[0], pixels)
 
 
 def reduce_mask(valid: np.ndarray, scale: int) -> np.ndarray:

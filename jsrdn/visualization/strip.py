@@ -26,10 +26,10 @@ def draw_strip(sample: Sample, prediction: Prediction, threshold: float, bands: 
     panels = {
         "LR input": repeat_pixels(bands.picture(sample.lr), len(sample.hr) // len(sample.lr)),
         "Laplacian" if prediction.edges is None else "Enhanced edges": _edge_picture(edges),
-        "SR" if found is None else f"SR, {len(boxes)} found": _with_boxes(
+        "SR" if found is None else f"SR, {len(boxes)} found": with_boxes(
             bands.picture(prediction.image), boxes, FOUND
         ),
-        f"HR, {len(labelled)} labelled" if len(labelled) or found else "HR": _with_boxes(
+        f"HR, {len(labelled)} labelled" if len(labelled) or found else "HR": with_boxes(
             bands.picture(sample.hr), labelled, LABELLED
         ),
     }
@@ -42,7 +42,7 @@ def _edge_picture(edges: np.ndarray) -> np.ndarray:
     return np.dstack([(255 * grey).astype(np.uint8)] * 3)
 
 
-def _with_boxes(image: np.ndarray, boxes: np.ndarray, colour: tuple[int, int, int]) -> np.ndarray:
+def with_boxes(image: np.ndarray, boxes: np.ndarray, colour: tuple[int, int, int]) -> np.ndarray:
     picture = image.copy()
     for x1, y1, x2, y2 in boxes.round().astype(int).tolist():
         cv2.rectangle(picture, (x1, y1), (x2 - 1, y2 - 1), colour, 1)

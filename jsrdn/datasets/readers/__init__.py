@@ -3,22 +3,29 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from jsrdn.config import DataSettings
 from jsrdn.datasets.areas import complete_areas
 from jsrdn.datasets.bands import measure_bands
 from jsrdn.datasets.readers.coco import read_coco
 from jsrdn.datasets.readers.cowc import read_cowc_pairs, read_cowc_patches, read_cowc_scenes
 from jsrdn.datasets.readers.folder import Folder
+from jsrdn.datasets.readers.geojson import LAYOUT as GEOJSON
+from jsrdn.datasets.readers.geojson import read_geojson
 from jsrdn.datasets.readers.rasters import read_rasters
 from jsrdn.datasets.readers.yolo import read_yolo
 from jsrdn.datasets.records import DataSet
+from jsrdn.datasets.resampling import resampled
 from jsrdn.datasets.splits import complete_splits, without_overlap
 from jsrdn.errors import UserError
 from jsrdn.raster.image import IMAGE_SUFFIXES
+from jsrdn.structures import longer_sides
 
 # Each returns None for a folder that is not in its layout. Those with a label file of their own come
 # first: a COCO or YOLO set may keep the file names of the COWC patches that it was made from.
 READERS = (read_coco, read_yolo, read_cowc_pairs, read_cowc_patches, read_cowc_scenes)
+SHORTEST_HR_OBJECT = 10  # pixels
 
 
 def read_data(settings: DataSettings, needs_boxes: bool = True) -> DataSet:
@@ -30,16 +37,29 @@ def read_data(settings: DataSettings, needs_boxes: bool = True) -> DataSet:
         )
     folder = Folder(root)
     data = next(filter(None, (reader(folder) for reader in READERS)), None)
+    rgb_bands = settings.rgb_bands
+    # Without a detector, rasters keep all their bands, whatever lies beside them.
+    if data is None and needs_boxes and (data := read_geojson(folder, rgb_bands)):
+        rgb_bands = None  # the images now have those three alone
     if data and not any(record.objects.count for records in data.splits.values() for record in records):
         raise UserError(f"{root} was read as {data.layout}, but no boxes were found. See data/README.md.")
     if data is None and needs_boxes:
         raise UserError(
             f"{root} is in no known layout with boxes. Expected COCO (train.json or the like), YOLO "
-            "(data.yaml) or COWC (<scene>.<i>.<j>.jpg patches, *_Annotated_Cars.png scenes, or HR/x4).\n"
+            "(data.yaml), COWC (<scene>.<i>.<j>.jpg patches, *_Annotated_Cars.png scenes, or HR/x4) "
+            "or GeoTIFFs with a .geojson each.\n"
             "Without boxes, train an SR network alone, such as mcsrgan_compact.py: see data/README.md."
         )
     if (data := data or read_rasters(folder)) is None:
         raise UserError(f"{root} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))}). See data/README.md.")
+    data = data.with_gsd(settings.gsd)
+    if settings.resample:
+        data = resampled(data, settings.resample)
+    elif data.layout == GEOJSON and (side := np.median(longer_sides(data.boxes))) < SHORTEST_HR_OBJECT:
+        raise UserError(
+            f"The objects in {root} are {side:.1f} pixels long, and this config would reduce them.\n"
+            "For coarse scenes, run: jsrdn train finetune.py --init shipped"
+        )
     if settings.overfit:
         busiest = sorted(without_overlap(data.split("train")), key=lambda record: -record.objects.count)
         splits = dict.fromkeys(("train", "val"), busiest[: settings.overfit])
@@ -47,5 +67,5 @@ def read_data(settings: DataSettings, needs_boxes: bool = True) -> DataSet:
         splits = complete_splits(data.splits) if data.classes else complete_areas(data.splits)
     # A split that was taken from train has train's category ids.
     ids = {name: data.category_ids.get(name, data.category_ids.get("train", {})) for name in splits}
-    data = replace(data, splits=splits, category_ids=ids).with_gsd(settings.gsd)
-    return data.with_bands(measure_bands(data, settings.rgb_bands))
+    data = replace(data, splits=splits, category_ids=ids)
+    return data.with_bands(measure_bands(data, rgb_bands))

@@ -97,6 +97,9 @@ class DetectorBridge(nn.Module):
             Detections(each.bboxes.astype(float), each.scores.astype(float), each.labels) for each in found
         ]
 
+    def normalised(self, images: Tensor) -> Tensor:
+        return ((images.flip(1) if self.takes_bgr else images) - self.mean) / self.std
+
     def _run(self, inputs: Tensor, samples: list[DetDataSample], mode: str) -> Any:
         device = inputs.device.type
         # Entering the caller's state again restores it after `_leave_mixed_precision`.
@@ -105,7 +108,7 @@ class DetectorBridge(nn.Module):
 
     def _prepare(self, images: Tensor) -> tuple[Tensor, list[DetDataSample]]:
         height, width = images.shape[-2:]
-        inputs = ((images.flip(1) if self.takes_bgr else images) - self.mean) / self.std
+        inputs = self.normalised(images)
         if height % self.stride or width % self.stride:
             inputs = F.pad(inputs, (0, -width % self.stride, 0, -height % self.stride))
         padded = tuple(inputs.shape[-2:])

@@ -25,7 +25,7 @@ _NMS_KEYS = {
     *("sigma", "min_score", "method"),
 }
 _KEYS_FOR_THE_BUILDER = {"type", "_scope_", "bg_cls_weight"}  # DETR's head takes the last from its loss
-_NMS_TYPES = ("nms", "soft_nms")
+NMS_TYPES = ("nms", "soft_nms")
 
 
 def _dicts_in(node: Any, where: str) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -69,9 +69,9 @@ def build_detector(config: Mapping[str, Any], classes: int) -> Any:
             _refuse_unknown(node, where, accepted_keys(cls))
         elif where.endswith(".nms"):
             _refuse_unknown(node, where, _NMS_KEYS)
-            if (name := node.get("type", "nms")) not in _NMS_TYPES:  # mmcv passes it to eval()
+            if (name := node.get("type", "nms")) not in NMS_TYPES:  # mmcv passes it to eval()
                 raise UserError(
-                    f"Config key '{where}' has the unknown type '{name}'. {suggest(name, _NMS_TYPES)}"
+                    f"Config key '{where}' has the unknown type '{name}'. {suggest(name, NMS_TYPES)}"
                 )
         elif ".train_cfg" in where or ".test_cfg" in where:
             schemaless.append((where, node))

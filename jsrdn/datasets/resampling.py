@@ -1,0 +1,39 @@
+"""Labelled images of any ground resolution, as a model of one resolution meets them in prediction."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from jsrdn.config import Resample
+from jsrdn.datasets.records import DataSet, Record
+from jsrdn.errors import UserError
+from jsrdn.raster.resized import resized, zoom_between
+from jsrdn.raster.resolution import TOLERANCE, choose_route, why_no_objects
+
+
+def resampled(data: DataSet, target: Resample) -> DataSet:
+    """Stored pairs, and images whose resolution is unknown, stay as they are."""
+    splits = {name: [_resampled(r, target) for r in records] for name, records in data.splits.items()}
+    return replace(data, splits=splits)
+
+
+def _resampled(record: Record, target: Resample) -> Record:
+    if record.gsd is None or record.lr:
+        return record
+    sides = record.image.pixel_sides or (record.gsd, record.gsd)
+    if reason := why_no_objects(sides, target.gsd, target.scale):
+        raise UserError(f"Cannot train on {record.image.path}: {reason}. Remove it, or change data.resample.")
+    route = choose_route(sides, target.gsd, target.scale)
+    view = resized(record.image, route.zoom)
+    lr, hr = (view, resized(view, (target.scale, target.scale))) if route.through_sr else (None, view)
+    across, down = zoom_between(record.image, hr)
+    return replace(
+        record,
+        image=hr,
+        lr=lr,
+        objects=replace(record.objects, boxes=record.objects.boxes * np.array([across, down] * 2)),
+        gsd=record.gsd / math.sqrt(across * down),
+        origin=record.origin and (round(record.origin[0] * across), round(record.origin[1] * down)),
+        real_hr=max(across, down) <= TOLERANCE,
+    )
