@@ -7,6 +7,7 @@ import timm
 import torch
 from safetensors.torch import save_file
 
+import jsrdn
 from jsrdn.cli import main
 from jsrdn.config import CONFIGS, load_settings
 from jsrdn.datasets.generated import write_scenes
@@ -38,6 +39,21 @@ def scenes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("scenes")
     write_scenes(folder, {"train": 4, "val": 2, "test": 2}, size=160)
     return folder
+
+
+@pytest.fixture(scope="session")
+def shipped():
+    return jsrdn.load(device="cpu", precision="fp32")
+
+
+@pytest.fixture
+def predict(tmp_path):
+    """Runs the command into tmp_path/out."""
+
+    def run(*arguments):
+        return main(["predict", *map(str, arguments), "--out", str(tmp_path / "out"), "--precision", "fp32"])
+
+    return run
 
 
 @pytest.fixture(scope="session")

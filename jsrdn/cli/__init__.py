@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 
 from jsrdn import __version__
-from jsrdn.cli import demo, study, test, train
-from jsrdn.errors import UserError
+from jsrdn.cli import demo, export, predict, study, test, train
+from jsrdn.errors import UserError, in_words
 
-COMMANDS = {"train": train, "test": test, "study": study, "demo": demo}
+COMMANDS = {"predict": predict, "train": train, "test": test, "study": study, "export": export, "demo": demo}
 INTERRUPTED = 130
 
 
@@ -23,11 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     try:
         COMMANDS[args.command].run(args)
-    except UserError as error:
-        print(f"jsrdn: {error}", file=sys.stderr)
-        return 2
-    except OSError as error:
-        print(f"jsrdn: {error}. Check the path, its permissions and the free space.", file=sys.stderr)
+    except (UserError, OSError) as error:
+        print(f"jsrdn: {in_words(error)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("jsrdn: interrupted.", file=sys.stderr)

@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -26,7 +28,7 @@ SPEED_SECONDS = 120  # how far back the estimate of the time left looks
 
 def progress_bar() -> Progress:
     return Progress(
-        TextColumn("{task.description}"),
+        TextColumn("{task.description}", markup=False),
         BarColumn(),
         MofNCompleteColumn(),
         TimeRemainingColumn(elapsed_when_finished=True),
@@ -36,6 +38,23 @@ def progress_bar() -> Progress:
         speed_estimate_period=SPEED_SECONDS,
         refresh_per_second=2,
     )
+
+
+@contextmanager
+def scene_progress(name: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields what takes the tiles done and their total. In a log file, it prints a line now and then."""
+    last_line = time.monotonic()
+
+    def update(done: int, total: int) -> None:
+        nonlocal last_line
+        progress.update(task, completed=done, total=total, note="tiles")
+        if not console.is_terminal and time.monotonic() - last_line > LOG_SECONDS:
+            last_line = time.monotonic()
+            console.print(f"{name}: tile {done} of {total}")
+
+    with progress_bar() as progress:
+        task = progress.add_task(name, total=None, note="reading")
+        yield update
 
 
 def print_data(data: DataSet, settings: DataSettings) -> None:

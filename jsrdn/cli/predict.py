@@ -1,0 +1,93 @@
+"""Sharpen scenes of any size and find the vehicles in them. Needs no training."""
+
+import argparse
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jsrdn.cli.options import positive_int
+from jsrdn.errors import UserError, in_words
+
+if TYPE_CHECKING:
+    from jsrdn.inference.results import Written
+
+
+def _band_numbers(text: str) -> list[int]:
+    return [positive_int(part.strip()) for part in text.split(",")]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs",
+        type=Path,
+        nargs="+",
+        metavar="INPUT",
+        help="GeoTIFF, VRT, JPEG 2000, PNG or JPEG; or a folder",
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
+    parser.add_argument("--model", type=Path, metavar="FILE", help="default: the shipped vehicle model")
+    parser.add_argument(
+        "--score", type=float, metavar="X", help="the least score of a box (default: the model's)"
+    )
+    parser.add_argument(
+        "--bands",
+        type=_band_numbers,
+        metavar="3,2,1",
+        help="red, green and blue, or the model's own bands, from 1",
+    )
+    parser.add_argument("--gsd", type=float, metavar="M", help="metres a pixel of images that don't say it")
+    parser.add_argument("--no-image", action="store_true", help="write the boxes alone")
+    parser.add_argument("--overwrite", action="store_true", help="replace earlier results")
+    parser.add_argument(
+        "--tile", type=positive_int, metavar="N", help="input pixels a side; less needs less memory"
+    )
+    parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
+    parser.add_argument("--precision", choices=["auto", "fp32", "bf16", "fp16"], default="auto")
+
+
+def run(args: argparse.Namespace) -> None:
+    from jsrdn import load
+    from jsrdn.cli.display import console, scene_progress
+    from jsrdn.engine.hardware import keep_freed_memory
+    from jsrdn.inference.inputs import SCENE_SUFFIXES, result_names, scenes_in
+    from jsrdn.inference.predictor import Options
+    from jsrdn.inference.results import ResultFolder
+
+    options = Options(args.gsd, args.bands, args.score, args.tile, image=not args.no_image)
+    # A folder without images stays in the list, to be reported like any other bad input.
+    names = result_names(
+        [scene for path in args.inputs for scene in (path.is_dir() and scenes_in(path)) or [path]]
+    )
+    folder = ResultFolder(args.out, names, args.overwrite)
+    predictor = load(args.model, device=args.device, precision=args.precision)
+    keep_freed_memory()
+    failed = 0
+    for path, name in names.items():
+        try:
+            if path.is_dir():
+                raise UserError(
+                    f"{path} holds no images ({', '.join(sorted(SCENE_SUFFIXES))}). Check the path."
+                )
+            with scene_progress(path.name) as progress:
+                written = folder.write(predictor, path, name, options, progress)
+        except (UserError, OSError) as error:
+            if len(names) == 1:
+                raise
+            failed += 1
+            print(f"jsrdn: {in_words(error)}", file=sys.stderr)
+        else:
+            console.print(_summary(path, written))
+    if failed:
+        raise UserError(f"{failed} of {len(names)} inputs failed; the others are done.")
+
+
+def _summary(path: Path, written: "Written") -> str:
+    count = "enlarged"
+    if written.labels is not None:
+        classes = ", ".join(f"{name}: {number:,}" for name, number in Counter(written.labels).most_common())
+        count = f"{len(written.labels):,} found" + (f" ({classes})" if classes else "")
+    elif len(written.files) == 1:
+        count = "not searched"
+    lines = [*(f"Note: {note}." for note in written.notes), *map(str, written.files)]
+    return "\n  ".join([f"{path}: {count}", *lines])

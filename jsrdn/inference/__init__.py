@@ -1,0 +1,1 @@
+"""A trained model over whole scenes, and its export."""

@@ -1,0 +1,41 @@
+"""An array in memory as a raster, so that it takes the very path of a file."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import rasterio
+from numpy.typing import ArrayLike
+from rasterio.errors import NotGeoreferencedWarning
+
+from jsrdn.errors import UserError
+
+MAX_BANDS = 256
+
+
+@contextmanager
+def as_raster(source: ArrayLike) -> Iterator[Path]:
+    """Masked values of a masked array are missing pixels."""
+    array = np.asanyarray(source)
+    if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "uif":
+        raise UserError(f"The array is {array.dtype} of shape {array.shape}. Give H×W×C or H×W numbers.")
+    if array.ndim == 3 and (array.shape[2] > MAX_BANDS or array.shape[0] <= 4 < array.shape[2]):
+        raise UserError(
+            f"The array of shape {array.shape} seems to have its bands first. Give np.moveaxis(array, 0, -1)."
+        )
+    array = np.ma.atleast_3d(array)
+    dtype = np.dtype(np.float32 if array.dtype == np.float16 else array.dtype.name)
+    height, width, count = array.shape
+    with TemporaryDirectory(prefix="jsrdn-") as folder:
+        path = Path(folder) / "array.tif"
+        with (
+            warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+            rasterio.open(path, "w", "GTiff", width, height, count, dtype=dtype, tiled=True) as file,
+        ):
+            file.write(array.data.transpose(2, 0, 1).astype(dtype))
+            if np.ma.is_masked(array):
+                file.write_mask(~np.ma.getmaskarray(array).all(axis=2))
+        yield path

@@ -1,0 +1,115 @@
+"""A user's raster as a model takes it, and the model's image back in the raster's own values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from jsrdn.errors import UserError
+from jsrdn.inference.scaling import Scaling, measure_scaling
+from jsrdn.raster.image import Image, opened
+from jsrdn.raster.resample import repeat_pixels
+from jsrdn.structures import Bands, Window
+
+
+@dataclass(frozen=True)
+class Scene:
+    """`image` has the model's bands, or one that stands for all three colours."""
+
+    image: Image
+    scaling: Scaling
+    dtype: np.dtype
+    nodata: float | None
+
+    @classmethod
+    def of(cls, image: Image, model: Bands) -> "Scene":
+        with opened(image.path) as file:
+            dtype, nodata = np.dtype(file.dtypes[0]), file.nodatavals[image.layout.numbers[0] - 1]
+        if image.layout.palette:
+            dtype, nodata = np.dtype(np.uint8), None  # an index, which means nothing among colours
+        scaling = measure_scaling(image, model)
+        return cls(image, scaling, dtype, np.nan if nodata is None and scaling.has_nan else nodata)
+
+    @property
+    def needs_mask(self) -> bool:
+        """Whether missing pixels are known by a mask or alpha, and not by their value."""
+        return bool(self.image.layout.alpha) or (self.image.layout.masked and self.nodata is None)
+
+    def read(self, view: Image, window: Window) -> tuple[np.ndarray, np.ndarray] | None:
+        """The model's input and its valid mask from `image` at some size. None if there is nothing to see."""
+        stored, valid = view.read_filled(window)
+        if not valid.any() or (view.layout.eight_bit and not stored.any()):
+            return None
+        return self.scaling.bands.scaled(stored), valid
+
+    def restored(self, core: Window, sr: np.ndarray | None, scale: int) -> tuple[np.ndarray, np.ndarray]:
+        """The SR image of `core` in the file's type and units, and its valid mask. None was skipped."""
+        stored, valid = self.image.read(core)
+        if self.nodata is not None:
+            stored = np.where(valid[..., None], stored, np.array(self.nodata, self.dtype))
+        # A black collar often has no tag. To the model it is a colour, but it must stay black.
+        kept = ~valid | ~stored.any(axis=2) if self.image.layout.eight_bit else ~valid
+        with np.errstate(invalid="ignore"):
+            stored = stored.astype(self.dtype)
+        if sr is None:
+            values = repeat_pixels(stored, scale)
+        else:
+            values = self._in_own_units(sr)
+            if kept.any():
+                np.copyto(values, repeat_pixels(stored, scale), where=repeat_pixels(kept, scale)[..., None])
+        return values, repeat_pixels(valid, scale)
+
+    def _in_own_units(self, sr: np.ndarray) -> np.ndarray:
+        if sr.shape[2] != self.image.bands:
+            sr = sr.mean(axis=2, keepdims=True)
+        low, high = np.array(self.scaling.bands.value_range, np.float32).T
+        exact = np.maximum(sr * (high - low) + low, self.scaling.floor)
+        whole = self.dtype.kind != "f"
+        limits = np.iinfo(self.dtype) if whole else np.finfo(self.dtype)
+        values = (exact.round().clip(limits.min, limits.max) if whole else exact).astype(self.dtype)
+        # A valid pixel must not come to look like a missing one.
+        reserved = 0 if self.nodata is None and self.image.layout.fills_are_missing else self.nodata
+        if reserved is not None and (clash := values == reserved).any():
+            step = 1 if whole else max(abs(reserved), float(np.min(high - low))) * 1e-6
+            values[clash] = reserved + (-step if reserved == limits.max else step)
+        return values
+
+
+def open_for_model(path: Path, model: Bands, chosen: Sequence[int] | None) -> Image:
+    """Reads the header and picks the bands. `chosen` are the user's, counted from 1."""
+    if not path.is_file():
+        raise UserError(f"There is no file {path}. Check the path.")
+    image = Image.open(path, all_bands=True, vrt=True)
+    if image.georeference:
+        image = image.as_stored()  # georeferencing knows nothing of EXIF
+    if chosen and len(set(chosen)) == 1 and len(model) == 3:
+        chosen = chosen[:1]
+    if chosen and len(chosen) != len(model) and (len(chosen), len(model)) != (1, 3):
+        raise UserError(f"--bands names {len(chosen)} bands of {path}, but the model takes {len(model)}.")
+    if chosen:
+        image = image.with_bands(chosen)
+    elif not image.layout.palette or len(model) != 3:
+        image = _with_default_bands(image, model)
+    layout = image.layout
+    fills = layout.fills_are_missing and not layout.eight_bit
+    return replace(image, layout=replace(layout, fills_are_missing=fills, blank_missing=False))
+
+
+def _with_default_bands(image: Image, model: Bands) -> Image:
+    numbers, rgb = image.layout.numbers, image.layout.rgb
+    in_colour = sorted(model.rgb) == [0, 1, 2] and len(model) == 3
+    if in_colour and rgb:
+        return image.with_bands([numbers[rgb[model.rgb.index(place)]] for place in range(3)])
+    if len(numbers) == len(model) or (len(numbers), len(model)) == (1, 3):
+        return image
+    if in_colour:
+        example = "3,2,1 if blue comes first" if len(numbers) > 2 else "1 to use one as grey"
+        raise UserError(
+            f"{image.path} has {len(numbers)} bands and does not say which are red, green and blue. "
+            f"Name them with --bands, such as --bands {example}."
+        )
+    raise UserError(
+        f"{image.path} has {len(numbers)} bands, but the model takes {len(model)}. "
+        "Choose them with --bands, or use a model that was trained on these bands."
+    )

@@ -1,0 +1,114 @@
+"""One pass of the networks over a scene, in overlapping tiles."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from jsrdn.datasets.tiles import tile_windows
+from jsrdn.engine.hardware import Hardware
+from jsrdn.errors import UserError
+from jsrdn.inference.scene import Scene
+from jsrdn.models.sr_detector import DETECTOR_MARGIN, SRDetector
+from jsrdn.raster.image import Image
+from jsrdn.structures import Detections, Window, to_tensor
+
+TILE_GRID = 32  # input pixels: a multiple of every SR network's own stride, and of a TIFF's smallest block
+POOLING_MARGIN = 32  # for a network that sees the whole tile, and so has no true margin
+BATCH_PIXELS = {"cpu": 1536**2, "cuda": 4096**2}  # at the detector's size
+# A glint or a hot pixel can be many times a scene's white, which the detector has never seen.
+DETECTOR_RANGE = (-0.5, 1.5)
+
+
+class TileResult(NamedTuple):
+    core: Window
+    sr: np.ndarray | None  # of the core, in 0–1; None if the tile is empty
+    found: Detections | None  # in the view's pixels, those of the margin included
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Over `view`, which is the scene at some size. Without `enlarge`, the detector takes it directly."""
+
+    model: SRDetector
+    hardware: Hardware
+    scene: Scene
+    view: Image
+    tile: int  # pixels that the SR network would take
+    enlarge: bool
+    threshold: float | None  # None leaves the detector out
+
+    @property
+    def scale(self) -> int:
+        return self.model.sr.scale if self.enlarge else 1
+
+    @property
+    def side(self) -> int:
+        """Of a core, in the view's pixels."""
+        return _up_to(self.tile * self.model.sr.scale // self.scale, math.lcm(TILE_GRID, self._grid))
+
+    @property
+    def _grid(self) -> int:
+        return math.lcm(self.model.tile_grid // self.scale, 8)
+
+    @cached_property
+    def tiles(self) -> list[tuple[Window, Window]]:
+        own = self.model.sr.margin
+        margin = (POOLING_MARGIN if own is None else own) if self.enlarge else 0
+        if self.model.detector:
+            # Not their sum: the SR network's errors at the rim reach the detector's core too faintly.
+            margin = max(margin, math.ceil(DETECTOR_MARGIN / self.scale))
+        return tile_windows(self.view.bounds, self.side, _up_to(margin, self._grid), scale=1)
+
+    def __iter__(self) -> Iterator[TileResult]:
+        for (width, height), group in groupby(self.tiles, lambda tile: tile[1][2:]):
+            alike = list(group)
+            size = max(1, BATCH_PIXELS[self.hardware.device] // (width * height * self.scale**2))
+            for first in range(0, len(alike), size):
+                yield from self._batch(alike[first : first + size])
+
+    def _batch(self, tiles: list[tuple[Window, Window]]) -> Iterator[TileResult]:
+        inputs = [self.scene.read(self.view, window) for _, window in tiles]
+        shown = [each[0] for each in inputs if each]
+        answers = iter(self._run(shown) if shown else [])
+        for (core, window), given in zip(tiles, inputs, strict=True):
+            if given is None:
+                yield TileResult(core, None, None)
+                continue
+            image, found = next(answers)
+            if found is not None:
+                found = found._replace(boxes=found.boxes / self.scale).select(found.scores >= self.threshold)
+                found = found.select(_mostly_valid(found.boxes, given[1]))
+                found = found._replace(boxes=found.boxes + np.array(window[:2] * 2))
+            yield TileResult(
+                core, image[core.enlarged(self.scale).slices_in(window.enlarged(self.scale))], found
+            )
+
+    @torch.no_grad()
+    def _run(self, inputs: list[np.ndarray]) -> list[tuple[np.ndarray, Detections | None]]:
+        try:
+            with self.hardware.autocast():
+                images = to_tensor(inputs, self.hardware.device).expand(-1, len(self.model.bands), -1, -1)
+                if self.enlarge:
+                    images = self.model.sr(images.contiguous(memory_format=torch.channels_last)).image
+                found = None if self.threshold is None else self.model.detect(images.clamp(*DETECTOR_RANGE))
+        except torch.OutOfMemoryError as error:
+            raise UserError(f"Memory ran out on {self.view.path}. Choose a smaller --tile.") from error
+        arrays = images.permute(0, 2, 3, 1).cpu().numpy()
+        return [(image, found[index] if found else None) for index, image in enumerate(arrays)]
+
+
+def _up_to(value: int, grid: int) -> int:
+    return math.ceil(value / grid) * grid
+
+
+def _mostly_valid(boxes: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """What the model sees in a hole is made up. A few missing pixels don't hide an object."""
+    corners = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])]).astype(int).clip(0)
+    areas = (valid[top:bottom, left:right] for left, top, right, bottom in corners)
+    return np.array([2 * np.count_nonzero(area) > area.size for area in areas], bool)

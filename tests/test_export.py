@@ -1,0 +1,131 @@
+"""`jsrdn export`, and building a model from its file alone."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from rasters import town
+from safetensors.torch import save_file
+
+import jsrdn
+from jsrdn.cli import main
+from jsrdn.config import CONFIGS, load_settings
+from jsrdn.models.model_file import SHIPPED, SHIPPED_FILE, ModelFile, describe
+from jsrdn.models.sr_detector import SRDetector
+from jsrdn.models.vetting import vetted
+
+HERE = Path(__file__).parent
+
+
+def export(source, out, *options):
+    return main(["export", str(source), "--out", str(out), *options])
+
+
+def run_onnx(path, pixels):
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    assert session.get_inputs()[0].shape[2:] == ["height", "width"]
+    return session.run(None, {"lr": pixels.transpose(2, 0, 1)[None].astype(np.float32)})
+
+
+def test_onnx_runtime_gives_torchs_image_and_boxes_at_any_size(shipped, tmp_path):
+    assert export("shipped", tmp_path / "m.onnx") == 0
+    assert str(HERE.parent).encode() not in (tmp_path / "m.onnx").read_bytes()
+    for lr in (town()[1], town()[1][:53, :87], np.full((5, 9, 3), 99, np.uint8)):
+        image, boxes, scores, labels = run_onnx(tmp_path / "m.onnx", lr / 255)
+        (exact,) = shipped.model([(lr / 255).astype(np.float32)])
+        np.testing.assert_allclose(image[0].transpose(1, 2, 0), exact.image, atol=1e-4)
+        expected = shipped.predict(lr)
+        assert len(boxes) > 5 or len(lr) == 5
+        np.testing.assert_allclose(boxes, expected.boxes, atol=0.01)
+        np.testing.assert_allclose(scores, expected.scores, atol=1e-3)
+        assert not labels.any()
+
+
+def test_an_sr_only_model_of_five_bands_exports_to_onnx(tmp_path):
+    file, then = (
+        ModelFile.read(HERE / "format_3" / "final.safetensors"),
+        np.load(HERE / "format_3" / "answer.npz"),
+    )
+    assert export(file.path, tmp_path / "m.onnx") == 0
+    (image,) = run_onnx(tmp_path / "m.onnx", file.bands.scaled(then["lr"]))
+    np.testing.assert_allclose(file.bands.stored(image[0].transpose(1, 2, 0)), then["image"], atol=0.1)
+
+
+@pytest.mark.parametrize("options", [[], ["--half"], ["--sr-only"]])
+def test_an_exported_checkpoint_answers_as_it_did(tmp_path, options):
+    source, then = HERE / "format_1" / "checkpoint.safetensors", np.load(HERE / "format_1" / "answer.npz")
+    assert export(source, tmp_path / "m.safetensors", *options) == 0
+    file = ModelFile.read(tmp_path / "m.safetensors")
+    assert file.description.training is None
+    assert file.tensors.keys() == file.build().state_dict().keys()
+    assert any(tensor.dtype == torch.half for tensor in file.tensors.values()) == ("--half" in options)
+    result = jsrdn.load(file.path, precision="fp32").predict(then["lr"], score=0)
+    np.testing.assert_allclose(result.image.astype(int), then["image"], atol=1)
+    if "--sr-only" in options:
+        assert not len(result.boxes)
+    else:
+        np.testing.assert_allclose(result.boxes[0] * 4, then["best_box"], atol=0.1)
+
+
+def test_export_overwrites_nothing_unasked(tmp_path, refusal):
+    source = shutil.copy(HERE / "format_2" / "checkpoint.safetensors", tmp_path)
+    (tmp_path / "m.safetensors").write_text("mine")
+    assert "--overwrite" in refusal(export(source, tmp_path / "m.safetensors"))
+    assert "is the file to export" in refusal(export(source, source, "--overwrite"))
+    assert ".onnx" in refusal(export(source, tmp_path / "m.pt"))
+    assert (tmp_path / "m.safetensors").read_text() == "mine"
+    assert export(source, tmp_path / "m.safetensors", "--overwrite") == 0
+
+
+def test_the_papers_detector_predicts_from_its_file_but_is_no_onnx(small_settings, tmp_path, refusal):
+    model = SRDetector({"type": "Bicubic"}, small_settings("jsrdn_cowc.py").model.detector, ["car"]).eval()
+    for kernel in (weight for weight in model.detector.net.backbone.parameters() if weight.ndim > 1):
+        kernel.data /= 2  # untrained, its features would reach 1e8 and leave no box
+    ModelFile(tmp_path / "m.safetensors", describe(model, 0.2, 0.0), model.state_dict()).write()
+    lr = town()[1][:12, :12]
+    result = jsrdn.load(tmp_path / "m.safetensors", precision="fp32").predict(lr)
+    assert result.scores[0] == pytest.approx(model([lr])[0].detections.scores.max(), abs=1e-3)
+    assert "--sr-only" in refusal(export(tmp_path / "m.safetensors", tmp_path / "m.onnx"))
+
+
+def test_the_shipped_model_is_small_and_is_its_configs():
+    file, settings = ModelFile.read(SHIPPED), load_settings(CONFIGS / "shipped.py")
+    assert SHIPPED_FILE.stat().st_size <= 10e6
+    file.load_into(SRDetector(settings.model.sr, settings.model.detector, ["vehicle"]))
+    resample = load_settings(CONFIGS / "finetune.py").data.resample
+    assert (resample.gsd, resample.scale) == (file.description.gsd, file.description.scale)
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        lambda marker: {"type": "os.mkdir", "path": marker},
+        lambda marker: {"type": "mmdet.os.mkdir", "path": marker},
+        lambda marker: {
+            "type": "CameraMotionCompensation",
+            "warp_mode": f"__import__('os').mkdir({marker!r})",
+        },
+        lambda marker: {"type": "jsrdn.TimmBackbone", "network": f"local-dir:{marker}", "out_indices": [1]},
+    ],
+)
+def test_a_model_file_cannot_name_code_or_a_path(tmp_path, part):
+    content = ModelFile.read(SHIPPED).description.model_dump()
+    content["detector"]["neck"] = part(str(tmp_path / "ran"))
+    save_file({}, tmp_path / "m.safetensors", {"jsrdn": json.dumps(content)})
+    with pytest.raises(jsrdn.UserError, match=r"does not build from a file|would fetch"):
+        jsrdn.load(tmp_path / "m.safetensors")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_model_file_cannot_ask_for_other_weights():
+    options = {
+        "pretrained": True,
+        "checkpoint_path": "x.pth",
+        "pretrained_cfg_overlay": {},
+        "output_stride": 16,
+    }
+    assert vetted({"options": options, "_scope_": "x"}, Path()) == {"options": {"output_stride": 16}}

@@ -1,0 +1,176 @@
+"""GeoTIFFs with GeoJSON labels, and fine-tuning the shipped model on them."""
+
+import json
+
+import numpy as np
+import pytest
+import rasterio.warp
+import torch
+from rasters import town, write_tiff
+
+import jsrdn
+from jsrdn.cli import main
+from jsrdn.config import DataSettings
+from jsrdn.datasets.readers import read_data
+from jsrdn.errors import UserError
+from jsrdn.models.model_file import SHIPPED, ModelFile
+from jsrdn.raster.resample import resize
+
+EAST, NORTH = 500_000, 6_500_000
+UTM = {"type": "name", "properties": {"name": "urn:ogc:def:crs:EPSG::32635"}}
+
+
+def ring(box, east=EAST, degrees=True):
+    """Of a box in pixels of 20 cm."""
+    xs, ys = east + 0.2 * np.array(box)[[0, 2, 2, 0, 0]], NORTH - 0.2 * np.array(box)[[1, 1, 3, 3, 1]]
+    if degrees:
+        xs, ys = rasterio.warp.transform("EPSG:32635", "OGC:CRS84", xs, ys)
+    return np.column_stack([xs, ys]).tolist()
+
+
+def feature(kind, coordinates, **properties):
+    return {
+        "type": "Feature",
+        "properties": properties,
+        "geometry": {"type": kind, "coordinates": coordinates},
+    }
+
+
+def write_labels(path, features, encoding="utf-8", **members):
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features, **members}), encoding)
+
+
+def write_set(root, gsd=0.2, labels=("vehicle",)):
+    for number, split in enumerate(("train", "val", "test")):
+        hr, _, cars = town(100 + number, 256)
+        east, side = EAST + 1000 * number, round(256 * 0.2 / gsd)
+        write_tiff(root / split / "x.tif", resize(hr, (side, side)), origin=(east, NORTH), size=gsd)
+        features = [
+            feature("Polygon", [ring(b, east)], label=labels[i % len(labels)]) for i, b in enumerate(cars)
+        ]
+        write_labels(root / split / "x.geojson", features)
+    return root
+
+
+def read(root, **settings):
+    return read_data(DataSettings(root=str(root), crop=8, batch_size=1, **settings))
+
+
+BOX = [40, 60, 64, 72]
+
+
+@pytest.mark.parametrize(
+    ("features", "members", "boxes"),
+    [
+        ([feature("Polygon", [ring(BOX)])], {}, [BOX]),
+        ([feature("Polygon", [ring(BOX, degrees=False)])], {"crs": UTM}, [BOX]),
+        (
+            [feature("Polygon", [ring(BOX)])],
+            {"crs": {"properties": {"name": "urn:ogc:def:crs:OGC:1.3:CRS84"}}},
+            [BOX],
+        ),
+        ([feature("Polygon", [ring(BOX)])], {"crs": {"properties": {"name": "EPSG:4326"}}}, [BOX]),
+        ([feature("Polygon", [[[*point, 31.5] for point in ring(BOX)]])], {"encoding": "utf-8-sig"}, [BOX]),
+        ([feature("Polygon", [[*ring(BOX)[:3], ring(BOX)[0]]], label=None)], {}, [BOX]),
+        ([feature("MultiPolygon", [[ring(BOX)], [ring([1, 2, 21, 12])]])], {}, [BOX, [1, 2, 21, 12]]),
+        ([feature("Point", ring(BOX)[0], SIZE="4")], {}, [[30, 50, 50, 70]]),
+        (
+            [
+                {"type": "Feature", "properties": None, "geometry": None},
+                feature("Polygon", [ring([-10, 5, 14, 15])]),
+                feature("Polygon", [ring([900, 5, 924, 15])]),
+            ],
+            {},
+            [[0, 5, 14, 15]],
+        ),
+    ],
+)
+def test_features_as_qgis_saves_them_become_boxes(tmp_path, features, members, boxes):
+    write_labels(write_set(tmp_path) / "train" / "x.geojson", features, **members)
+    data = read(tmp_path)
+    np.testing.assert_allclose(data.split("train")[0].objects.boxes, boxes, atol=0.02)
+    assert data.classes == ["vehicle"]
+    assert data.gsd == pytest.approx(0.2, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("features", "members", "words"),
+    [
+        ([feature("Point", ring(BOX)[0])], {}, "feature 1 is a point with no usable 'size'"),
+        ([feature("Point", ring(BOX)[0], size="4,5")], {}, "such as 4.5"),
+        ([feature("LineString", ring(BOX))], {}, "is a LineString"),
+        ([feature("Polygon", [ring(BOX)[:1]])], {}, "broken geometry"),
+        ([feature("Polygon", [ring(BOX)[:1] * 4])], {}, "has no area"),
+        ([feature("Polygon", [[point[::-1] for point in ring(BOX)]])], {}, "longitude first"),
+        ([feature("Polygon", [ring(BOX, degrees=False)])], {}, "WGS 84"),
+        ([feature("Polygon", [ring(BOX)])], {"crs": {"properties": {"name": "crs.wkt"}}}, "unknown CRS"),
+        (
+            [feature("Polygon", [ring(BOX)], label="bus"), feature("Polygon", [ring(BOX)])],
+            {},
+            "feature 2 has no",
+        ),
+        (None, {}, "no GeoJSON FeatureCollection"),
+    ],
+)
+def test_unusable_labels_are_named(tmp_path, features, members, words):
+    write_labels(write_set(tmp_path) / "train" / "x.geojson", features, **members)
+    with pytest.raises(UserError, match=words) as refusal:
+        read(tmp_path)
+    assert "x.geojson" in str(refusal.value)
+
+
+@pytest.mark.parametrize(("lost", "words"), [("x.geojson", "count as background"), ("x.tif", "has no image")])
+def test_a_file_without_its_partner_is_refused(tmp_path, lost, words):
+    (write_set(tmp_path) / "val" / lost).unlink()
+    with pytest.raises(UserError, match=words):
+        read(tmp_path)
+
+
+def test_ground_in_two_splits_is_refused(tmp_path):
+    write_tiff(write_set(tmp_path) / "val" / "y.tif", town(100, 256)[0][:, 100:], origin=(EAST + 20, NORTH))
+    write_labels(tmp_path / "val" / "y.geojson", [])
+    with pytest.raises(UserError, match="same ground"):
+        read(tmp_path)
+
+
+def test_our_own_result_reads_back_as_labels(tmp_path, shipped):
+    scene = write_set(tmp_path, gsd=0.8) / "train" / "x.tif"
+    assert (
+        main(["predict", str(scene), "--out", str(scene.parent), "--overwrite", "--precision", "fp32"]) == 0
+    )
+    (record,) = read(tmp_path, resample=dict(gsd=0.18, scale=4)).split("train")
+    np.testing.assert_allclose(record.objects.boxes, shipped.predict(scene).boxes * 4, atol=0.02)
+
+
+@pytest.mark.parametrize(("gsd", "side", "real_hr"), [(0.1, 256, True), (0.4, 256, False), (0.8, 256, False)])
+def test_scenes_are_brought_to_the_models_resolution(tmp_path, gsd, side, real_hr):
+    (record,) = read(write_set(tmp_path, gsd), resample=dict(gsd=0.2, scale=4)).split("train")
+    hr, lr, cars = town(100, 256)
+    assert (record.image.width, record.real_hr) == (side, real_hr)
+    np.testing.assert_allclose(record.objects.boxes, cars, atol=0.02)
+    pixels, _, stored_lr = record.read(record.bounds, 4)
+    assert np.abs(pixels.astype(int) - hr).mean() < 10 * gsd
+    assert np.array_equal(stored_lr, lr) if gsd == 0.8 else stored_lr is None
+
+
+def test_coarse_scenes_are_not_taken_for_hr(tmp_path, command, refusal):
+    arguments = ("train", "--data", write_set(tmp_path / "data", 0.8), "--work-dir", tmp_path / "run")
+    assert "finetune.py" in refusal(command(*arguments))
+    assert "no detail for SR" in refusal(command(*arguments, options=["data.resample={'gsd':0.2,'scale':4}"]))
+
+
+@pytest.mark.parametrize("labels", [("vehicle",), ("car", "van")])
+def test_fine_tuning_moves_the_detector_and_keeps_the_sr_network(tmp_path, labels):
+    data, run = str(write_set(tmp_path / "data", 0.8, labels)), tmp_path / "run"
+    options = ["--data", data, "--work-dir", str(run), "--cfg-options", "data.batch_size=2"]
+    assert main(["train", "finetune.py", "--init", "shipped", "--iters", "3", *options]) == 0
+    assert main(["test", "finetune.py", str(run / "final.safetensors"), *options]) == 0
+    metrics = json.loads((run / "metrics.json").read_text())
+    assert metrics["AP50"] > 70 / len(labels)
+    assert "PSNR" not in metrics  # there is no HR to compare with
+    before, after = ModelFile.read(SHIPPED).tensors, ModelFile.read(run / "final.safetensors").tensors
+    assert {
+        name.split(".")[0] for name in before if not torch.equal(before[name].to(after[name]), after[name])
+    } == {"detector"}
+    found = jsrdn.load(run / "final.safetensors").predict(f"{data}/test/x.tif", score=0.3)
+    assert set(found.labels) == set(labels)
