@@ -405,6 +405,9 @@ def test_a_real_four_band_raster_needs_its_bands_named(predict, sample_data, out
     path = sample_data / "rasters" / "four_band_float_2.tif"
     assert "--bands" in refusal(predict(path))
     assert predict(path, "--bands", "3,2,1") == 0
+    boxes = json.loads((out / "four_band_float_2.geojson").read_text())
+    assert not boxes["features"]
+    assert "true ones are 2" in boxes["jsrdn"]["notes"][0]
     given, image = read_all(path)[..., 2::-1], read_all(out / "four_band_float_2_sr.tif")
     assert np.array_equal(image.any(axis=2)[::4, ::4], given.any(axis=2))
     assert image.mean(axis=(0, 1)) == pytest.approx(given.mean(axis=(0, 1)), rel=0.02)

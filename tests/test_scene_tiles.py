@@ -11,6 +11,7 @@ from jsrdn.inference.merging import Merger
 from jsrdn.inference.sweep import Sweep
 from jsrdn.raster import resized as resized_module
 from jsrdn.raster.image import Image
+from jsrdn.raster.repeats import repeat_factor
 from jsrdn.raster.resample import resize
 from jsrdn.raster.resized import resized
 from jsrdn.structures import Detections, Window
@@ -55,11 +56,12 @@ def test_deep_values_are_scaled_once_for_the_scene(shipped, odd_scene):
     assert np.abs(whole.astype(int) - tiled).max() <= 8
 
 
-@pytest.mark.parametrize("gsd", [0.1, 0.35])
-def test_tiles_of_a_fine_scene_give_the_untiled_boxes(shipped, gsd):
-    fine = resize(town()[0], (round(384 * 0.2 / gsd),) * 2)[:-3]
-    whole, tiled = (shipped.predict(fine, gsd=gsd, tile=tile, image=False).boxes for tile in (1000, 32))
-    assert share_matched(tiled, whole, 0.9) >= 0.95
+@pytest.mark.parametrize("gsd", [0.1, 0.35, 0.45, 0.6, 1.0])
+def test_tiles_give_the_untiled_boxes_at_any_resolution(shipped, gsd):
+    scene = resize(town(size=512)[0], (round(512 * 0.2 / gsd),) * 2)[:-3]
+    whole, tiled = (shipped.predict(scene, gsd=gsd, tile=tile, image=False).boxes for tile in (1000, 32))
+    assert len(whole) > 20
+    assert share_matched(tiled, whole, 0.9) >= 0.98
 
 
 @pytest.mark.parametrize("gsd", [0.1, 0.2, 0.3, 0.5, 0.6, 0.8, 1.0])
@@ -67,7 +69,7 @@ def test_cars_are_found_at_any_resolution(shipped, gsd):
     hr, _, cars = town()
     side = round(384 * 0.2 / gsd)
     found = shipped.predict(resize(hr, (side, side)), gsd=gsd, image=False)
-    assert share_matched(found.boxes * 384 / side, cars, 0.4) > 0.75
+    assert share_matched(found.boxes * 384 / side, cars, 0.6) > 0.75
 
 
 @pytest.mark.parametrize(
@@ -87,15 +89,36 @@ def test_the_units_of_the_crs_are_heeded(shipped, tmp_path, crs, origin, steps, 
     assert share_matched(found.boxes * 384 / np.array(shape[::-1] * 2), cars, 0.4) > 0.75
 
 
+def nearest(pixels, factor):
+    side = round(len(pixels) * factor)
+    return np.array(PIL.Image.fromarray(pixels).resize((side, side), PIL.Image.NEAREST))
+
+
+@pytest.mark.parametrize("factor", [1, 1.5, 2, 2.4, 4])
+def test_repeated_pixels_are_counted_beside_flat_ground(tmp_path, factor):
+    scene = nearest(town()[1], factor)
+    scene[:, len(scene) // 3 :] = 255
+    assert repeat_factor(Image.open(write_tiff(tmp_path / "x.tif", scene))) == pytest.approx(factor, rel=0.05)
+
+
+def test_a_scene_of_repeated_pixels_is_taken_at_its_true_resolution(shipped):
+    lr = town()[1]
+    found = shipped.predict(nearest(lr, 2), gsd=0.36, image=False)
+    assert share_matched(found.boxes / 2, shipped.predict(lr).boxes) > 0.8
+    blocks = shipped.predict(nearest(resize(lr, (40, 40)), 2), gsd=1, image=False)
+    assert not len(blocks.boxes)
+    assert "2 m are too coarse" in blocks.notes[1]
+
+
 def test_a_fine_scene_is_still_enlarged_by_the_scale(shipped):
     fine = town()[0][:50, :70]
     assert np.array_equal(shipped.predict(fine, gsd=0.1).image, shipped.predict(fine, gsd=0.8).image)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 7), (5, 33)])
-@pytest.mark.parametrize("gsd", [None, 0.1])
+@pytest.mark.parametrize("gsd", [None, 0.1, 0.45])
 def test_a_scene_may_be_tiny(shipped, shape, gsd):
-    result = shipped.predict(np.full(shape, 90, np.uint8), gsd=gsd)
+    result = shipped.predict(np.full(shape, 90, np.uint8), gsd=gsd, tile=32)
     assert result.image.shape == (4 * shape[0], 4 * shape[1])
     assert result.image.mean() == pytest.approx(90, abs=4)
 

@@ -1,4 +1,4 @@
-"""Labelled images of any ground resolution, as a model of one resolution meets them in prediction."""
+"""Labelled images of any ground resolution, brought to that of one model."""
 
 import math
 from dataclasses import replace
@@ -9,7 +9,9 @@ from jsrdn.config import Resample
 from jsrdn.datasets.records import DataSet, Record
 from jsrdn.errors import UserError
 from jsrdn.raster.resized import resized, zoom_between
-from jsrdn.raster.resolution import TOLERANCE, choose_route, why_no_objects
+from jsrdn.raster.resolution import choose_route, why_no_objects
+
+MOST_HR_ZOOM = 1.4  # an image that is enlarged more has too little detail to count as HR
 
 
 def resampled(data: DataSet, target: Resample) -> DataSet:
@@ -25,6 +27,7 @@ def _resampled(record: Record, target: Resample) -> Record:
     if reason := why_no_objects(sides, target.gsd, target.scale):
         raise UserError(f"Cannot train on {record.image.path}: {reason}. Remove it, or change data.resample.")
     route = choose_route(sides, target.gsd, target.scale)
+    # Prediction resizes after SR, which is a little better, but in training SR feeds the detector directly.
     view = resized(record.image, route.zoom)
     lr, hr = (view, resized(view, (target.scale, target.scale))) if route.through_sr else (None, view)
     across, down = zoom_between(record.image, hr)
@@ -35,5 +38,5 @@ def _resampled(record: Record, target: Resample) -> Record:
         objects=replace(record.objects, boxes=record.objects.boxes * np.array([across, down] * 2)),
         gsd=record.gsd / math.sqrt(across * down),
         origin=record.origin and (round(record.origin[0] * across), round(record.origin[1] * down)),
-        real_hr=max(across, down) <= TOLERANCE,
+        real_hr=max(across, down) <= MOST_HR_ZOOM,
     )

@@ -19,9 +19,10 @@ from jsrdn.inference.job import Job
 from jsrdn.inference.scene import Scene, open_for_model
 from jsrdn.inference.sweep import Sweep
 from jsrdn.models.model_file import ModelFile
-from jsrdn.raster.image import Image, forget_images
+from jsrdn.raster.image import forget_images
+from jsrdn.raster.repeats import repeat_factor
 from jsrdn.raster.resized import resized
-from jsrdn.raster.resolution import AS_TRAINED, Route, choose_route, why_no_objects
+from jsrdn.raster.resolution import choose_route, why_no_objects
 from jsrdn.structures import Window
 
 DEFAULT_TILE = 384
@@ -127,31 +128,37 @@ class Predictor:
 
     def _plan(self, scene: Scene, tile: int, options: Options) -> Job:
         own = Sweep(self.model, self.hardware, scene, scene.image, tile, enlarge=True, threshold=None)
-        route, notes = self._route(scene.image, options.gsd) if self.model.detector else (None, [])
-        box_sweep = None
-        if route:
-            threshold = self.description.score_threshold if options.score is None else options.score
-            view = resized(scene.image, route.zoom)
-            box_sweep = replace(own, view=view, enlarge=route.through_sr, threshold=threshold)
-            if view is scene.image and route.through_sr:
-                own = box_sweep
+        box_sweep, notes = self._box_sweep(own, options) if self.model.detector else (None, [])
+        if box_sweep and box_sweep.enlarge and box_sweep.view is own.view:
+            own = box_sweep
         if options.image and self.model.sr.margin is None and len(own.tiles) > 1:
             notes.append("this model's SR network pools over each tile, so faint seams may show")
         return Job(scene, own if options.image else None, box_sweep, notes)
 
-    def _route(self, image: Image, given: float | None) -> tuple[Route | None, list[str]]:
-        sides = image.pixel_sides or (None if given is None else (given, given))
-        gsd, scale = self.description.gsd, self.model.sr.scale
+    def _box_sweep(self, own: Sweep, options: Options) -> tuple[Sweep | None, list[str]]:
+        image, given, gsd, scale = own.view, options.gsd, self.description.gsd, self.model.sr.scale
+        threshold = self.description.score_threshold if options.score is None else options.score
+        sweep = replace(own, threshold=threshold)
+        stored = image.pixel_sides or (None if given is None else (given, given))
         if gsd is None:
-            return AS_TRAINED, [
-                "the model knows no resolution (train with --gsd), so the scene is taken as it is"
-            ]
-        if sides is None:
-            return AS_TRAINED, [
+            return sweep, ["the model knows no resolution (train with --gsd), so the scene is taken as it is"]
+        if stored is None:
+            return sweep, [
                 f"its resolution is unknown, and is taken for about {gsd * scale:.2g} m: see --gsd"
             ]
+        notes = []
+        if given and image.gsd and not math.isclose(given, image.gsd, rel_tol=0.05):
+            notes.append(f"--gsd is not used, since the file says {image.gsd:.3g} m")
+        # The detector takes sharp blocks of repeated pixels for cars.
+        repeat = repeat_factor(image)
+        sides = stored[0] * repeat, stored[1] * repeat
+        if repeat > 1:
+            notes.append(
+                f"it repeats each pixel {repeat:.2g} times a side, so its true ones are {max(sides):.2g} m"
+            )
         if reason := why_no_objects(sides, gsd, scale):
-            return None, [f"no boxes, because {reason}"]
-        unused = given and image.gsd and not math.isclose(given, image.gsd, rel_tol=0.05)
-        notes = [f"--gsd is not used, since the file says {image.gsd:.3g} m"] if unused else []
-        return choose_route(sides, gsd, scale), notes
+            return None, [*notes, f"no boxes, because {reason}"]
+        route, view = choose_route(sides, gsd, scale), resized(image, (1 / repeat, 1 / repeat))
+        if route.through_sr:
+            return replace(sweep, view=view, zoom=route.zoom), notes
+        return replace(sweep, view=resized(view, route.zoom), enlarge=False), notes

@@ -1,14 +1,17 @@
 """One pass of the networks over a scene, in overlapping tiles."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 from jsrdn.datasets.tiles import tile_windows
 from jsrdn.engine.hardware import Hardware
@@ -23,6 +26,7 @@ POOLING_MARGIN = 32  # for a network that sees the whole tile, and so has no tru
 BATCH_PIXELS = {"cpu": 1536**2, "cuda": 4096**2}  # at the detector's size
 # A glint or a hot pixel can be many times a scene's white, which the detector has never seen.
 DETECTOR_RANGE = (-0.5, 1.5)
+ZOOM_STEPS = 8  # a zoom in eighths lets the detector's grid meet the SR image's again after a short way
 
 
 class TileResult(NamedTuple):
@@ -42,6 +46,7 @@ class Sweep:
     tile: int  # pixels that the SR network would take
     enlarge: bool
     threshold: float | None  # None leaves the detector out
+    zoom: tuple[float, float] = (1, 1)  # across and down, between SR and the detector
 
     @property
     def scale(self) -> int:
@@ -50,7 +55,12 @@ class Sweep:
     @property
     def side(self) -> int:
         """Of a core, in the view's pixels."""
-        return _up_to(self.tile * self.model.sr.scale // self.scale, math.lcm(TILE_GRID, self._grid))
+        side = math.ceil(self.tile * self.model.sr.scale / (self.scale * max(1, *self._zoom)))
+        return _up_to(side, math.lcm(TILE_GRID, self._grid))
+
+    @cached_property
+    def _zoom(self) -> list[Fraction]:
+        return [Fraction(round(zoom * ZOOM_STEPS), ZOOM_STEPS) for zoom in self.zoom]
 
     @property
     def _grid(self) -> int:
@@ -62,7 +72,7 @@ class Sweep:
         margin = (POOLING_MARGIN if own is None else own) if self.enlarge else 0
         if self.model.detector:
             # Not their sum: the SR network's errors at the rim reach the detector's core too faintly.
-            margin = max(margin, math.ceil(DETECTOR_MARGIN / self.scale))
+            margin = max(margin, math.ceil(DETECTOR_MARGIN / (self.scale * min(self._zoom))))
         return tile_windows(self.view.bounds, self.side, _up_to(margin, self._grid), scale=1)
 
     def __iter__(self) -> Iterator[TileResult]:
@@ -74,7 +84,7 @@ class Sweep:
 
     def _batch(self, tiles: list[tuple[Window, Window]]) -> Iterator[TileResult]:
         inputs = [self.scene.read(self.view, window) for _, window in tiles]
-        shown = [each[0] for each in inputs if each]
+        shown = [(each[0], window) for (_, window), each in zip(tiles, inputs, strict=True) if each]
         answers = iter(self._run(shown) if shown else [])
         for (core, window), given in zip(tiles, inputs, strict=True):
             if given is None:
@@ -90,17 +100,38 @@ class Sweep:
             )
 
     @torch.no_grad()
-    def _run(self, inputs: list[np.ndarray]) -> list[tuple[np.ndarray, Detections | None]]:
+    def _run(self, inputs: list[tuple[np.ndarray, Window]]) -> list[tuple[np.ndarray, Detections | None]]:
+        pixels, windows = zip(*inputs, strict=True)
         try:
             with self.hardware.autocast():
-                images = to_tensor(inputs, self.hardware.device).expand(-1, len(self.model.bands), -1, -1)
+                images = to_tensor(list(pixels), self.hardware.device)
+                images = images.expand(-1, len(self.model.bands), -1, -1)
                 if self.enlarge:
                     images = self.model.sr(images.contiguous(memory_format=torch.channels_last)).image
-                found = None if self.threshold is None else self.model.detect(images.clamp(*DETECTOR_RANGE))
+                found = None if self.threshold is None else self._detect(images, windows)
         except torch.OutOfMemoryError as error:
             raise UserError(f"Memory ran out on {self.view.path}. Choose a smaller --tile.") from error
         arrays = images.permute(0, 2, 3, 1).cpu().numpy()
         return [(image, found[index] if found else None) for index, image in enumerate(arrays)]
+
+    def _detect(self, images: Tensor, windows: Sequence[Window]) -> list[Detections]:
+        images = images.clamp(*DETECTOR_RANGE)
+        if self._zoom == [1, 1]:
+            return self.model.detect(images)
+        return [self._detect_zoomed(*tile) for tile in zip(images, windows, strict=True)]
+
+    def _detect_zoomed(self, image: Tensor, window: Window) -> Detections:
+        # Padded back to where the whole scene's zoomed image would start a cell of the detector's grid.
+        left, top = (
+            start * self.scale % (self.model.tile_grid * zoom.denominator)
+            for start, zoom in zip(window[:2], self._zoom, strict=True)
+        )
+        right, bottom = -image.shape[2] % ZOOM_STEPS, -image.shape[1] % ZOOM_STEPS
+        padded = F.pad(image[None].float(), (left, right, top, bottom), mode="replicate")
+        across, down = map(float, self._zoom)
+        zoomed = F.interpolate(padded, scale_factor=(down, across), mode="bicubic", antialias=True)
+        (found,) = self.model.detect(zoomed)
+        return found._replace(boxes=found.boxes / np.array([across, down] * 2) - np.array([left, top] * 2))
 
 
 def _up_to(value: int, grid: int) -> int:

@@ -2,17 +2,16 @@
 
 from typing import NamedTuple
 
-TOLERANCE = 1.4  # the SR network takes pixels up to this much finer or coarser than its own as they are
-COARSEST = 2.0  # times the SR network's own pixels
+# A scene's pixels, against those that the SR network was trained for.
+TOLERANCE = 1.12  # so little finer or coarser costs no accuracy
+DIRECT = 0.6  # finer scenes need no SR
+COARSEST = 2.0
 FINEST = 0.01  # times the detector's own pixels: beyond it, the georeferencing is wrong
 
 
 class Route(NamedTuple):
-    zoom: tuple[float, float]  # across and down, applied first
+    zoom: tuple[float, float]  # across and down, to the detector's resolution: of the SR image, or the scene
     through_sr: bool
-
-
-AS_TRAINED = Route((1, 1), through_sr=True)
 
 
 def why_no_objects(sides: tuple[float, float], hr_gsd: float, scale: int) -> str | None:
@@ -29,10 +28,9 @@ def why_no_objects(sides: tuple[float, float], hr_gsd: float, scale: int) -> str
 def choose_route(sides: tuple[float, float], hr_gsd: float, scale: int) -> Route:
     """A fine scene has real detail, which reducing it for the SR network would throw away."""
     across, down = (side / (hr_gsd * scale) for side in sides)
-    if max(across, down) < 1 / TOLERANCE:
+    # In degrees, pixels are not square, and near a pole they are slivers.
+    if max(across, down) < DIRECT or min(across, down) < DIRECT / 2:
         return Route((across * scale, down * scale), through_sr=False)
-    if all(1 / TOLERANCE <= ratio <= TOLERANCE for ratio in (across, down)) and (
-        max(across, down) <= TOLERANCE**0.5 * min(across, down)  # in degrees, pixels are not square
-    ):
-        return AS_TRAINED
+    if all(1 / TOLERANCE <= ratio <= TOLERANCE for ratio in (across, down)):
+        return Route((1, 1), through_sr=True)
     return Route((across, down), through_sr=True)

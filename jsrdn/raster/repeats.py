@@ -1,0 +1,38 @@
+"""The true pixel size of a raster that was enlarged by repeating pixels, as gdalwarp does by default."""
+
+import numpy as np
+
+from jsrdn.raster.image import Image
+from jsrdn.structures import Window
+
+PROBES, PROBE_SIDE = 12, 25  # probes along each side of the image, and their pixels
+SAME_LINE = 0.8  # the share of equal pixels in a repeated line: reprojection bends lines a little
+LONGEST_RUN = 8  # more equal lines than this are flat ground
+LEAST_FACTOR = 1.4
+
+
+def repeat_factor(image: Image) -> float:
+    """How many stored pixels span a true one, in the median patch that has detail."""
+    factors = []
+    for top in _starts(image.height):
+        for left in _starts(image.width):
+            pixels, valid = image.read(Window(left, top, PROBE_SIDE, PROBE_SIDE))
+            both = [_along_rows(pixels), _along_rows(pixels.swapaxes(0, 1))] if valid.all() else [0]
+            if min(both):
+                factors.append(min(both))
+    factor = float(np.median(factors)) if factors else 1.0
+    return factor if factor >= LEAST_FACTOR else 1.0
+
+
+def _starts(length: int) -> list[int]:
+    return np.linspace(0, length - PROBE_SIDE, min(PROBES, length // PROBE_SIDE)).astype(int).tolist()
+
+
+def _along_rows(pixels: np.ndarray) -> float:
+    """The mean length of a run of equal rows, or 0 where the ground is too flat to tell."""
+    equal = (pixels[1:] == pixels[:-1]).all(axis=2).mean(axis=1)
+    (changes,) = np.nonzero(equal < SAME_LINE)
+    runs = np.diff([-1, *changes, len(equal)])
+    if runs.max() > LONGEST_RUN or np.median(equal[changes]) > 1 - SAME_LINE:
+        return 0
+    return float(runs[1:-1].mean())
