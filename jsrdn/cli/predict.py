@@ -49,7 +49,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from jsrdn import load
     from jsrdn.cli.display import console, scene_progress
-    from jsrdn.engine.hardware import keep_freed_memory
     from jsrdn.inference.inputs import SCENE_SUFFIXES, result_names, scenes_in
     from jsrdn.inference.predictor import Options
     from jsrdn.inference.results import ResultFolder
@@ -61,7 +60,6 @@ def run(args: argparse.Namespace) -> None:
     )
     folder = ResultFolder(args.out, names, args.overwrite)
     predictor = load(args.model, device=args.device, precision=args.precision)
-    keep_freed_memory()
     failed = 0
     for path, name in names.items():
         try:

@@ -25,7 +25,7 @@ from jsrdn.raster.resized import resized
 from jsrdn.raster.resolution import choose_route, why_no_objects
 from jsrdn.structures import Window
 
-DEFAULT_TILE = 384
+DEFAULT_TILE = 192  # on a CPU, larger tiles are hardly faster and pass 2 GB
 MAX_TILE = 2048
 MAX_RESULT_BYTES = 2**33
 

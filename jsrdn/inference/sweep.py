@@ -23,7 +23,7 @@ from jsrdn.structures import Detections, Window, to_tensor
 
 TILE_GRID = 32  # input pixels: a multiple of every SR network's own stride, and of a TIFF's smallest block
 POOLING_MARGIN = 32  # for a network that sees the whole tile, and so has no true margin
-BATCH_PIXELS = {"cpu": 1536**2, "cuda": 4096**2}  # at the detector's size
+BATCH_PIXELS = {"cpu": 1024**2, "cuda": 4096**2}  # at the detector's size
 # A glint or a hot pixel can be many times a scene's white, which the detector has never seen.
 DETECTOR_RANGE = (-0.5, 1.5)
 ZOOM_STEPS = 8  # a zoom in eighths lets the detector's grid meet the SR image's again after a short way
@@ -55,7 +55,7 @@ class Sweep:
     @property
     def side(self) -> int:
         """Of a core, in the view's pixels."""
-        side = math.ceil(self.tile * self.model.sr.scale / (self.scale * max(1, *self._zoom)))
+        side = math.ceil(self.tile * self.model.sr.scale / (self.scale * max(Fraction(1), *self._zoom)))
         return _up_to(side, math.lcm(TILE_GRID, self._grid))
 
     @cached_property
