@@ -1,5 +1,6 @@
 """`jsrdn predict` and `jsrdn.load`: the files that go in and come out."""
 
+import io
 import json
 import math
 import resource
@@ -334,6 +335,13 @@ def test_a_folder_is_done_but_for_its_bad_file_and_our_results(predict, tmp_path
         assert names(out) == [
             f"{folder}_x{end}" for folder in "ab" for end in (".geojson", "_preview.jpg", "_sr.tif")
         ]
+
+
+def test_a_name_that_the_log_cannot_encode_is_escaped(predict, scene, monkeypatch):
+    log = io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)
+    monkeypatch.setattr("sys.stdout", log)
+    assert predict(scene.rename(scene.with_name("地.tif"))) == 0
+    assert rb"\u5730_sr.tif" in log.buffer.getvalue()
 
 
 def test_an_interrupted_scene_leaves_no_file(predict, scene, out, monkeypatch):

@@ -1,6 +1,7 @@
 """The `jsrdn` command. Each command imports torch only when it runs, so that help is quick."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 
@@ -20,6 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(dest="command", required=True)
     for name, command in COMMANDS.items():
         command.add_arguments(commands.add_parser(name, help=command.__doc__, description=command.__doc__))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a log's encoding may lack a file name's letters
     args = parser.parse_args(argv)
     try:
         COMMANDS[args.command].run(args)
