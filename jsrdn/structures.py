@@ -12,6 +12,10 @@ import torch
 from torch import Tensor
 
 
+def round_up(value: int, grid: int) -> int:
+    return -(-value // grid) * grid
+
+
 class Window(NamedTuple):
     """A rectangle of whole pixels."""
 

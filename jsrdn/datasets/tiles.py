@@ -1,11 +1,9 @@
 """Validation and test samples: every pixel once, in tiles of bounded size."""
 
-import math
-
 from torch.utils.data import Dataset
 
 from jsrdn.datasets.records import Record, make_sample
-from jsrdn.structures import Tile, Window
+from jsrdn.structures import Tile, Window, round_up
 
 TILE = 1024  # HR pixels, before the margin
 
@@ -13,9 +11,7 @@ TILE = 1024  # HR pixels, before the margin
 def tile_windows(bounds: Window, size: int, margin: int, scale: int) -> list[tuple[Window, Window]]:
     """Cores that partition `bounds`, each with the window around it that the model should see."""
     # The last LR pixel may cover a few HR pixels that the image doesn't have.
-    whole = bounds._replace(
-        width=-(-bounds.width // scale) * scale, height=-(-bounds.height // scale) * scale
-    )
+    whole = bounds._replace(width=round_up(bounds.width, scale), height=round_up(bounds.height, scale))
     return [
         (core, Window(core.x, core.y, size, size).grown(margin).intersection(whole))
         for core in bounds.cut(size)
@@ -31,7 +27,7 @@ class Tiles(Dataset[Tile]):
         self._tiles: list[tuple[int, Window, Window]] = []
         for index, record in enumerate(records):
             record.prepare(scale)
-            windows = tile_windows(record.bounds, math.ceil(size / grid) * grid, margin, scale)
+            windows = tile_windows(record.bounds, round_up(size, grid), margin, scale)
             self._tiles += [(index, core, window) for core, window in windows]
 
     def __len__(self) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jsrdn.errors import UserError
+from jsrdn.evaluation.detection import xywh
 from jsrdn.raster.georeference import DEGREES, Georeference
 from jsrdn.raster.image import Image
 from jsrdn.structures import Detections
@@ -36,8 +37,8 @@ def write_boxes(
         head = f'{{"type": "FeatureCollection", "jsrdn": {json.dumps(about)}, "features": '
         _write_list(path, features, head, "}")
     else:
-        sizes = np.hstack([found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]]).round(3)
-        _write_list(path, ({"bbox": box.tolist()} | own for box, own in zip(sizes, properties, strict=True)))
+        boxes = (np.round(xywh(box), 3).tolist() for box in found.boxes)
+        _write_list(path, ({"bbox": box} | own for box, own in zip(boxes, properties, strict=True)))
 
 
 def _write_list(path: Path, items: Iterable[Any], head: str = "", tail: str = "") -> None:

@@ -19,7 +19,7 @@ from jsrdn.errors import UserError
 from jsrdn.inference.scene import Scene
 from jsrdn.models.sr_detector import DETECTOR_MARGIN, SRDetector
 from jsrdn.raster.image import Image
-from jsrdn.structures import Detections, Window, to_tensor
+from jsrdn.structures import Detections, Window, round_up, to_tensor
 
 TILE_GRID = 32  # input pixels: a multiple of every SR network's own stride, and of a TIFF's smallest block
 POOLING_MARGIN = 32  # for a network that sees the whole tile, and so has no true margin
@@ -56,7 +56,7 @@ class Sweep:
     def side(self) -> int:
         """Of a core, in the view's pixels."""
         side = math.ceil(self.tile * self.model.sr.scale / (self.scale * max(Fraction(1), *self._zoom)))
-        return _up_to(side, math.lcm(TILE_GRID, self._grid))
+        return round_up(side, math.lcm(TILE_GRID, self._grid))
 
     @cached_property
     def _zoom(self) -> list[Fraction]:
@@ -73,7 +73,7 @@ class Sweep:
         if self.model.detector:
             # Not their sum: the SR network's errors at the rim reach the detector's core too faintly.
             margin = max(margin, math.ceil(DETECTOR_MARGIN / (self.scale * min(self._zoom))))
-        return tile_windows(self.view.bounds, self.side, _up_to(margin, self._grid), scale=1)
+        return tile_windows(self.view.bounds, self.side, round_up(margin, self._grid), scale=1)
 
     def __iter__(self) -> Iterator[TileResult]:
         for (width, height), group in groupby(self.tiles, lambda tile: tile[1][2:]):
@@ -132,10 +132,6 @@ class Sweep:
         zoomed = F.interpolate(padded, scale_factor=(down, across), mode="bicubic", antialias=True)
         (found,) = self.model.detect(zoomed)
         return found._replace(boxes=found.boxes / np.array([across, down] * 2) - np.array([left, top] * 2))
-
-
-def _up_to(value: int, grid: int) -> int:
-    return math.ceil(value / grid) * grid
 
 
 def _mostly_valid(boxes: np.ndarray, valid: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from jsrdn.errors import UserError
 from jsrdn.models.detection import DetectorBridge
 from jsrdn.models.sr.base import build_sr
 from jsrdn.registry import MODELS, with_bands
-from jsrdn.structures import RGB, Bands, Detections, Objects, Prediction, to_pixels, to_tensor
+from jsrdn.structures import RGB, Bands, Detections, Objects, Prediction, round_up, to_pixels, to_tensor
 
 DETECTOR_MARGIN = 96  # HR pixels: a lorry on a tile's edge is seen whole, with its surroundings
 
@@ -54,7 +54,7 @@ class SRDetector(nn.Module):
     def tile_margin(self) -> int:
         """The context that a tile needs, in HR pixels."""
         needed = (self.sr.margin or 0) * self.sr.scale + DETECTOR_MARGIN
-        return math.ceil(needed / self.tile_grid) * self.tile_grid
+        return round_up(needed, self.tile_grid)
 
     def detection_losses(self, images: Tensor, objects: Sequence[Objects]) -> dict[str, Tensor]:
         assert self.detector is not None

@@ -13,19 +13,17 @@ LEAST_FACTOR = 1.4
 
 def repeat_factor(image: Image) -> float:
     """How many stored pixels span a true one, in the median patch that has detail."""
+    # Trimmed, so that every probe has its full size.
+    area = Window(0, 0, *(side - side % PROBE_SIDE for side in (image.width, image.height)))
+    if not (area.width and area.height):
+        return 1.0
     factors = []
-    for top in _starts(image.height):
-        for left in _starts(image.width):
-            pixels, valid = image.read(Window(left, top, PROBE_SIDE, PROBE_SIDE))
-            both = [_along_rows(pixels), _along_rows(pixels.swapaxes(0, 1))] if valid.all() else [0]
-            if min(both):
-                factors.append(min(both))
+    for probe in area.probes(PROBES, PROBE_SIDE):
+        pixels, valid = image.read(probe)
+        if valid.all() and (own := min(_along_rows(pixels), _along_rows(pixels.swapaxes(0, 1)))):
+            factors.append(own)
     factor = float(np.median(factors)) if factors else 1.0
     return factor if factor >= LEAST_FACTOR else 1.0
-
-
-def _starts(length: int) -> list[int]:
-    return np.linspace(0, length - PROBE_SIDE, min(PROBES, length // PROBE_SIDE)).astype(int).tolist()
 
 
 def _along_rows(pixels: np.ndarray) -> float:

@@ -10,7 +10,7 @@ from jsrdn.engine.hardware import Hardware
 from jsrdn.engine.testing import load_model
 from jsrdn.models.model_file import ModelFile
 from jsrdn.raster.resample import repeat_pixels
-from jsrdn.structures import Objects, Prediction, Sample, Window
+from jsrdn.structures import Objects, Prediction, Sample
 from jsrdn.study.evidence import Evidence
 from jsrdn.study.running import Result, Results, first_seeds
 from jsrdn.study.spec import Study
@@ -25,9 +25,7 @@ def _enlarge(result: Result, spot: Spot) -> tuple[Sample, Prediction]:
     hardware = Hardware.choose(settings.runtime)
     model = load_model(settings, ModelFile.read(result.run.model), hardware)
     scale, margin = model.sr.scale, model.tile_margin
-    around = Window(
-        window.x - margin, window.y - margin, window.width + 2 * margin, window.height + 2 * margin
-    )
+    around = window.grown(margin)
     seen = make_sample(*spot.record.read(around, scale), Objects(), scale)
     with hardware.autocast():
         (whole,) = model([seen.lr], detect=False)
