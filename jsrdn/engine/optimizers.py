@@ -8,13 +8,14 @@ from mmengine.optim import OptimWrapper, OptimWrapperDict
 from torch import nn
 
 from jsrdn.config import Optimizers, Schedule
+from jsrdn.engine.muon import ConvMuon
 from jsrdn.registry import accepted_keys, construct
 
 _OPTIMIZERS = {
     name: value
     for name, value in vars(torch.optim).items()
     if isinstance(value, type) and issubclass(value, torch.optim.Optimizer)
-}
+} | {"ConvMuon": ConvMuon}
 
 
 def build_optimizers(parts: Mapping[str, nn.Module], settings: Optimizers) -> OptimWrapperDict:

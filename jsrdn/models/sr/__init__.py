@@ -7,6 +7,7 @@ from jsrdn.models.sr.edge_enhanced import EdgeEnhanced
 from jsrdn.models.sr.edsr import EDSR
 from jsrdn.models.sr.lgcnet import LGCNet
 from jsrdn.models.sr.multi_scale import MultiScaleResNet
+from jsrdn.models.sr.plain import PlainNet
 from jsrdn.models.sr.rrdbnet import RRDBNet
 from jsrdn.models.sr.srcnn import SRCNN
 from jsrdn.models.sr.srresnet import SRResNet
@@ -23,6 +24,7 @@ __all__ = [
     "Generator",
     "LGCNet",
     "MultiScaleResNet",
+    "PlainNet",
     "RRDBNet",
     "SRNetwork",
     "SRResNet",
