@@ -1,11 +1,30 @@
-# Our own recipe.
-_base_ = "jsrdn_compact.py"
+# Our own recipe. docs/results.md says what each choice adds.
+_base_ = ["_base_/models/jsrdn_gfl_resnet18.py", "_base_/datasets/cowc.py", "_base_/schedules/compact.py"]
 
 model = dict(
-    sr=dict(_delete_=True, type="RRDBNet", width=32, blocks=2, growth=16, upsampler="subpixel", bicubic_skip=True),
+    sr=dict(_delete_=True, type="PlainNet", scale=4, width=48, depth=6),
+    # A stage fewer, and a finer, narrower head.
+    detector=dict(
+        backbone=dict(out_indices=(1, 2)),
+        neck=dict(in_channels=[64, 128], out_channels=32),
+        bbox_head=dict(in_channels=32, feat_channels=32, anchor_generator=dict(strides=[4, 8], scales=[5])),
+    ),
     discriminator=None,
     losses=dict(_delete_=True, content=dict(type="CharbonnierLoss", on="image", weight=60.0)),
-    joint_only=[],
 )
-data = dict(augment=[dict(type="D4", p=1.0), dict(type="ColorJitter", brightness=(0.6, 1.4), contrast=(0.7, 1.5), saturation=(0.4, 1.7), hue=0.06, p=0.8),
- dict(type="MultiplicativeNoise", multiplier=(0.88, 1.12), per_channel=True, p=0.5)])
+data = dict(
+    crop=32,
+    augment=[
+        dict(type="D4", p=1.0),
+        dict(
+            type="ColorJitter",
+            brightness=(0.6, 1.4),
+            contrast=(0.7, 1.5),
+            saturation=(0.4, 1.7),
+            hue=0.06,
+            p=0.8,
+        ),
+        dict(type="MultiplicativeNoise", multiplier=(0.88, 1.12), per_channel=True, p=0.5),
+    ],
+)
+optimizers = dict(sr=dict(type="ConvMuon", lr=4e-3), detector=dict(type="ConvMuon", lr=3e-3))

@@ -92,6 +92,7 @@ class DataSettings(Section):
     augment: list[Part] = []
     surround: NonNegativeInt = 0
     degrade: list[Part] = []
+    test_degrade: list[Part] = []
     direct: Share = 0.0
     corruption: Corruption | None = None
     overfit: PositiveInt | None = None
@@ -161,6 +162,16 @@ class Settings(Section):
         if self.schedule.only == "warmup" and self.model.detector is not None:
             raise ValueError("a warm-up alone would leave the detector untrained. Set model.detector=None")
         return self
+
+    def shaping_weights(self, exclude_defaults: bool = False) -> Part:
+        """As JSON, without the machine, the data's place on it, and how a model is watched and scored."""
+        free: Any = {
+            "runtime": True,
+            "metrics": True,
+            "data": {"root", "test_degrade"},
+            "schedule": {"val_interval", "checkpoint_interval"},
+        }
+        return self.model_dump(mode="json", exclude=free, exclude_defaults=exclude_defaults)
 
 
 def find_config(path: Path, folder: Path = Path()) -> Path:

@@ -14,6 +14,7 @@ from jsrdn.datasets.generated import write_scenes
 
 # No test may download anything.
 os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime otherwise reports to its makers
 
 
 @pytest.fixture

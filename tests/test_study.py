@@ -379,7 +379,7 @@ def test_the_papers_study_goes_through_every_row(scenes, tmp_path, small_compact
     ]
     assert len({line["detector_steps"] for line in results}) == 1
     assert "not run" not in {line["verdict"] for line in lines(tmp_path, "claims.csv")}
-    assert len(list((tmp_path / "W" / "figures").iterdir())) == 6
+    assert len(list((tmp_path / "W" / "figures").iterdir())) == 7
 
 
 def test_the_guide_to_extending_runs(scenes, tmp_path, small_compact, trainings, monkeypatch):

@@ -6,10 +6,18 @@ import sys
 from collections.abc import Sequence
 
 from jsrdn import __version__
-from jsrdn.cli import demo, export, predict, study, test, train
+from jsrdn.cli import benchmark, demo, export, predict, study, test, train
 from jsrdn.errors import UserError, in_words
 
-COMMANDS = {"predict": predict, "train": train, "test": test, "study": study, "export": export, "demo": demo}
+COMMANDS = {
+    "predict": predict,
+    "train": train,
+    "test": test,
+    "study": study,
+    "export": export,
+    "benchmark": benchmark,
+    "demo": demo,
+}
 INTERRUPTED = 130
 
 

@@ -15,6 +15,7 @@ from rich.table import Table
 
 from jsrdn.config import DataSettings, Schedule
 from jsrdn.datasets.records import DataSet, Pairing, Record
+from jsrdn.evaluation.false_alarms import FALSE_ALARM_SCORES
 from jsrdn.evaluation.image_quality import IMAGE_SCORES
 from jsrdn.structures import RGB
 
@@ -114,6 +115,9 @@ def print_metrics(title: str, metrics: dict[str, float]) -> None:
             table.add_row(name, f"{metrics[name]:.1f}")
         for name in ("precision", "recall", "F1"):
             table.add_row(f"{name} at score ≥ {metrics['score_threshold']:.2f}", f"{metrics[name]:.1f}")
+    for name, words in FALSE_ALARM_SCORES.items():
+        if name in metrics:
+            table.add_row(words, f"{metrics[name]:.0f}")
     for name, score in IMAGE_SCORES.items():
         if name in metrics:
             values = (metrics.get(key, math.nan) for key in (name, f"{name}_bicubic"))

@@ -1,4 +1,4 @@
-"""The arguments that `train` and `test` share."""
+"""The arguments that commands share."""
 
 import argparse
 import ast
@@ -28,6 +28,11 @@ def _option(text: str) -> tuple[str, Any]:
         with suppress(AssertionError):  # its answer to brackets that don't pair
             return key, DictAction._parse_iterable(value)  # MMEngine's forms: true, [a,b], bare text
     raise argparse.ArgumentTypeError(f"needs KEY=VALUE, not {text!r}")
+
+
+def add_hardware_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
+    parser.add_argument("--precision", choices=["auto", "fp32", "bf16", "fp16"], default="auto")
 
 
 def add_config_arguments(parser: argparse.ArgumentParser) -> None:

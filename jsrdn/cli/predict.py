@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jsrdn.cli.options import positive_int
+from jsrdn.cli.options import add_hardware_arguments, positive_int
 from jsrdn.errors import UserError, in_words
 
 if TYPE_CHECKING:
@@ -42,13 +42,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--tile", type=positive_int, metavar="N", help="input pixels a side; less needs less memory"
     )
-    parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
-    parser.add_argument("--precision", choices=["auto", "fp32", "bf16", "fp16"], default="auto")
+    add_hardware_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from jsrdn import load
     from jsrdn.cli.display import console, scene_progress
+    from jsrdn.engine.hardware import keep_freed_memory
     from jsrdn.inference.inputs import SCENE_SUFFIXES, result_names, scenes_in
     from jsrdn.inference.predictor import Options
     from jsrdn.inference.results import ResultFolder
@@ -60,6 +60,7 @@ def run(args: argparse.Namespace) -> None:
     )
     folder = ResultFolder(args.out, names, args.overwrite)
     predictor = load(args.model, device=args.device, precision=args.precision)
+    keep_freed_memory()  # not in `load`, whose process is the user's
     failed = 0
     for path, name in names.items():
         try:

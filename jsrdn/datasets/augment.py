@@ -43,10 +43,10 @@ def _moves_pixels(transform: Any) -> bool:
 class Degradation:
     """What a real sensor does to the model's input and not to its target: blur, noise, compression."""
 
-    def __init__(self, transforms: Sequence[Mapping[str, Any]]) -> None:
-        built = [_build(config, f"data.degrade.{index}") for index, config in enumerate(transforms)]
+    def __init__(self, transforms: Sequence[Mapping[str, Any]], where: str = "data.degrade") -> None:
+        built = [_build(config, f"{where}.{index}") for index, config in enumerate(transforms)]
         if any(map(_moves_pixels, built)):
-            raise UserError("A transform in data.degrade would move LR against HR. Put it in data.augment.")
+            raise UserError(f"A transform in {where} would move LR against HR. Put it in data.augment.")
         self.compose = albumentations.Compose(built) if built else None
 
     def __call__(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,7 +1,11 @@
 """Validation and test samples: every pixel once, in tiles of bounded size."""
 
+from dataclasses import replace
+
+import numpy as np
 from torch.utils.data import Dataset
 
+from jsrdn.datasets.augment import Degradation
 from jsrdn.datasets.records import Record, make_sample
 from jsrdn.structures import Tile, Window, round_up
 
@@ -19,10 +23,21 @@ def tile_windows(bounds: Window, size: int, margin: int, scale: int) -> list[tup
 
 
 class Tiles(Dataset[Tile]):
-    """Tiles start on multiples of `grid`, and see `margin` pixels of their neighbours."""
+    """Tiles start on multiples of `grid`, and see `margin` pixels of their neighbours.
 
-    def __init__(self, records: list[Record], scale: int, grid: int, margin: int, size: int = TILE) -> None:
-        self.records, self.scale = records, scale
+    `degrade` draws from the tile's number alone, so that every run is tested on the same pixels.
+    """
+
+    def __init__(
+        self,
+        records: list[Record],
+        scale: int,
+        grid: int,
+        margin: int,
+        size: int = TILE,
+        degrade: Degradation | None = None,
+    ) -> None:
+        self.records, self.scale, self.degrade = records, scale, degrade
         self.metainfo: dict[str, object] = {}  # MMEngine's loops ask for it
         self._tiles: list[tuple[int, Window, Window]] = []
         for index, record in enumerate(records):
@@ -37,4 +52,7 @@ class Tiles(Dataset[Tile]):
         number, core, window = self._tiles[index]
         record = self.records[number]
         objects = record.objects.clipped(window).shifted(-window.x, -window.y)
-        return Tile(make_sample(*record.read(window, self.scale), objects, self.scale), number, window, core)
+        sample = make_sample(*record.read(window, self.scale), objects, self.scale)
+        if self.degrade:
+            sample = replace(sample, lr=self.degrade(sample.lr, np.random.default_rng(index)))
+        return Tile(sample, number, window, core)

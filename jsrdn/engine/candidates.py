@@ -24,7 +24,7 @@ def patch_mix(image: Tensor, hr: Tensor, share: float) -> Tensor:
 def box_weighted(output: SROutput, ideal: SROutput, batch: Sequence[Sample], weight: float) -> SROutput:
     weights = torch.ones_like(output.image[:, :1])
     for own, sample in zip(weights, batch, strict=True):
-        for x1, y1, x2, y2 in (sample.objects.boxes + [-2, -2, 2, 2]).clip(0).round().astype(int):
+        for x1, y1, x2, y2 in sample.objects.boxes.__add__([-2, -2, 2, 2]).clip(0).round().astype(int):
             own[:, y1:y2, x1:x2] = weight
     image = ideal.image + weights / weights.mean() * (output.image - ideal.image)
     return SROutput(image, image)
@@ -58,7 +58,10 @@ class Teacher:
         for score, box, own_score, own_box in zip(*theirs, *self.student, strict=True):  # type: ignore
             target = score.sigmoid()
             focus = (own_score.sigmoid() - target).square()
-            total = total + (F.binary_cross_entropy_with_logits(own_score, target, reduction="none") * focus).sum()
+            total = (
+                total
+                + (F.binary_cross_entropy_with_logits(own_score, target, reduction="none") * focus).sum()
+            )
             sides, own_sides = (each.unflatten(1, (4, -1)).log_softmax(2) for each in (box, own_box))
             divergence = (sides.exp() * (sides - own_sides)).sum(2).mean(1, keepdim=True)
             weight = target * (target > 0.2)

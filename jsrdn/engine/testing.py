@@ -9,6 +9,7 @@ from PIL import Image
 from torch.utils.data import DataLoader
 
 from jsrdn.config import Settings
+from jsrdn.datasets.augment import Degradation
 from jsrdn.datasets.bands import same_units
 from jsrdn.datasets.records import DataSet, Record
 from jsrdn.datasets.tiles import Tiles
@@ -34,8 +35,10 @@ def scored_records(data: DataSet, split: str, settings: Settings) -> list[Record
     return records
 
 
-def tile_loader(records: list[Record], model: SRDetector, hardware: Hardware) -> DataLoader[Tile]:
-    tiles = Tiles(records, model.sr.scale, model.tile_grid, model.tile_margin)
+def tile_loader(
+    records: list[Record], model: SRDetector, hardware: Hardware, degrade: Degradation | None = None
+) -> DataLoader[Tile]:
+    tiles = Tiles(records, model.sr.scale, model.tile_grid, model.tile_margin, degrade=degrade)
     return DataLoader(tiles, batch_size=1, num_workers=hardware.workers, collate_fn=list)
 
 
@@ -66,8 +69,11 @@ def score_model(
     model = load_model(settings, file, hardware)
     data_labels = _match_classes(file, data, records) if model.detector else np.zeros(0, int)
     threshold = file.description.score_threshold
-    metric = SplitMetric(records, threshold, _lpips(settings, model, hardware, say), bicubic)
-    loader = tile_loader(records, model, hardware)
+    spoilt = settings.data.test_degrade  # and then bicubic's shared sums are of other pixels
+    metric = SplitMetric(
+        records, threshold, _lpips(settings, model, hardware, say), None if spoilt else bicubic
+    )
+    loader = tile_loader(records, model, hardware, Degradation(spoilt, "data.test_degrade"))
     for folder in filter(None, (work_dir, show_dir)):
         folder.mkdir(parents=True, exist_ok=True)  # a bad path should fail before the work, not after
     for (tile,) in track(loader):

@@ -216,14 +216,8 @@ def _identity(settings: Settings, data: DataSet) -> Any:
     for record in data.split("train"):
         digest.update(repr((record.image.path.name, record.bounds)).encode())
         digest.update(record.objects.boxes.tobytes() + record.objects.labels.tobytes())
-    free: Any = {
-        "runtime": True,
-        "metrics": True,
-        "data": {"root"},
-        "schedule": {"val_interval", "checkpoint_interval"},
-    }
     # Without defaults, so that a key added by a later release doesn't orphan a checkpoint.
-    chosen = settings.model_dump(mode="json", exclude=free, exclude_defaults=True)
+    chosen = settings.shaping_weights(exclude_defaults=True)
     if not data.bands.eight_bit:
         # To three digits, since a pair's correction differs in its last ones from machine to machine.
         chosen["value range"] = [f"{high - low:.3g}" for low, high in data.bands.value_range]

@@ -14,6 +14,7 @@ from pycocotools.cocoeval import COCOeval
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from jsrdn.evaluation.false_alarms import Ground, false_alarm_rates
 from jsrdn.structures import Detections, Objects
 
 
@@ -118,11 +119,15 @@ def _matched(truths: Sequence[Objects], founds: Sequence[Detections]) -> tuple[M
 
 
 def detection_scores(
-    truths: Sequence[Objects], founds: Sequence[Detections], threshold: float | None = None
+    truths: Sequence[Objects],
+    founds: Sequence[Detections],
+    threshold: float | None = None,
+    grounds: Sequence[Ground] = (),
 ) -> dict[str, float]:
     """Scores in percent, for images in the order of their ids, of which one at least has an object.
 
     Precision and recall are at IoU 0.5 over all classes. With no `threshold`, the best by F1 is taken.
+    `grounds` cover all the images, and add the rates of false alarms.
     """
     matches, evaluation = _matched(truths, founds)
     curves = evaluation.eval["precision"][..., 0, 0]  # IoU × recall × class
@@ -140,6 +145,7 @@ def detection_scores(
         "recall": 100 * hits / objects,
         "F1": 200 * hits / (kept + objects),
         "score_threshold": threshold,
+        **(false_alarm_rates(grounds, scores, hit, objects, threshold) if grounds else {}),
     }
 
 

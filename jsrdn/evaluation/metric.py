@@ -9,6 +9,7 @@ from mmengine.evaluator import BaseMetric
 
 from jsrdn.datasets.records import Record
 from jsrdn.evaluation.detection import detection_scores
+from jsrdn.evaluation.false_alarms import Ground, survey
 from jsrdn.evaluation.image_quality import Sums, image_scores, mean_scores, quality_sums
 from jsrdn.evaluation.lpips import LPIPS
 from jsrdn.raster.resample import enlarge_pixels
@@ -19,6 +20,7 @@ class _TileResult(NamedTuple):
     record: int
     sums: list[Sums]  # the model's, then bicubic's
     detections: Detections | None
+    ground: Ground | None  # None without detections or a resolution
 
 
 class SplitMetric(BaseMetric):
@@ -45,12 +47,13 @@ class SplitMetric(BaseMetric):
     def process(self, data_batch: Sequence[Tile], data_samples: Sequence[Prediction]) -> None:
         for tile, prediction in zip(data_batch, data_samples, strict=True):
             sums = self._quality_sums(tile, prediction.image)
-            found = prediction.detections
+            record, found, ground = self.records[tile.record], prediction.detections, None
             if found is not None:
-                boxes = self.records[tile.record].bounds.clip(found.boxes + np.array(tile.window[:2] * 2))
+                boxes = record.bounds.clip(found.boxes + np.array(tile.window[:2] * 2))
                 # A box in the overlap of two tiles belongs to the one that holds its centre.
                 found = found._replace(boxes=boxes).select(tile.core.holds_centres(boxes))
-            self.results.append(_TileResult(tile.record, sums, found))
+                ground = survey(tile, record.objects, found, record.gsd) if record.gsd else None
+            self.results.append(_TileResult(tile.record, sums, found, ground))
 
     def _quality_sums(self, tile: Tile, image: np.ndarray) -> list[Sums]:
         sample, bands = tile.sample, self.records[tile.record].bands
@@ -82,4 +85,6 @@ class SplitMetric(BaseMetric):
         ids = [record.image_id for record in self.records]
         order = sorted(range(len(ids)), key=lambda index: (isinstance(ids[index], str), ids[index]))
         truths, founds = [self.records[i].objects for i in order], [self.detections[i] for i in order]
-        return detection_scores(truths, founds, self.threshold) | metrics
+        grounds = [Ground(*tile.ground) for own in by_record for tile in own if tile.ground]
+        known = grounds if len(grounds) == len(results) else []
+        return detection_scores(truths, founds, self.threshold, known) | metrics

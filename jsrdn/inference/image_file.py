@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import rasterio
 import rasterio.shutil
+import torch
 from rasterio._err import CPLE_BaseError
 from rasterio.enums import ColorInterp, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
@@ -40,6 +41,7 @@ def image_suffix(scene: Scene) -> str:
 @contextmanager
 def _writing(path: Path) -> Iterator[None]:
     options = {"GDAL_CACHEMAX": GDAL_CACHE_BYTES, "GDAL_TIFF_INTERNAL_MASK": True, "GDAL_PAM_ENABLED": False}
+    options["GDAL_NUM_THREADS"] = torch.get_num_threads()  # for compression and overviews
     try:
         with (
             warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),

@@ -25,7 +25,7 @@ from jsrdn.raster.resized import resized
 from jsrdn.raster.resolution import choose_route, why_no_objects
 from jsrdn.structures import Window
 
-DEFAULT_TILE = 192  # on a CPU, larger tiles are hardly faster and pass 2 GB
+DEFAULT_TILE = 256  # on a CPU, 384 is 5% faster and passes 2 GB
 MAX_TILE = 2048
 MAX_RESULT_BYTES = 2**33
 
@@ -63,7 +63,10 @@ class Predictor:
         file = ModelFile.read(path)
         self.path, self.description = file.path, file.description
         self.hardware = Hardware.choose(runtime)
-        self.model = self.hardware.place(file.build())
+        model = file.build()
+        if model.detector:
+            model.detector.fold_batch_norm()
+        self.model = self.hardware.place(model)
         # Every run's model is called final.safetensors, and a path may be private.
         self.name = f"{file.path.name} (SHA-256 {hashlib.sha256(file.path.read_bytes()).hexdigest()[:12]})"
 

@@ -63,11 +63,15 @@ class Scene:
     def _in_own_units(self, sr: np.ndarray) -> np.ndarray:
         if sr.shape[2] != self.image.bands:
             sr = sr.mean(axis=2, keepdims=True)
-        low, high = np.array(self.scaling.bands.value_range, np.float32).T
-        exact = np.maximum(sr * (high - low) + low, self.scaling.floor)
+        # A whole row of them, and in place: numpy is slow to repeat three values along a row.
+        low, high = np.tile(np.array(self.scaling.bands.value_range, np.float32).T[:, None], (sr.shape[1], 1))
+        exact = sr * (high - low)
+        exact += low
         whole = self.dtype.kind != "f"
         limits = np.iinfo(self.dtype) if whole else np.finfo(self.dtype)
-        values = (exact.round().clip(limits.min, limits.max) if whole else exact).astype(self.dtype)
+        if whole:
+            exact.round(out=exact)
+        values = exact.clip(max(limits.min, self.scaling.floor), limits.max, out=exact).astype(self.dtype)
         # A valid pixel must not come to look like a missing one.
         reserved = 0 if self.nodata is None and self.image.layout.fills_are_missing else self.nodata
         if reserved is not None and (clash := values == reserved).any():

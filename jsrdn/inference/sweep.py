@@ -17,7 +17,7 @@ from jsrdn.datasets.tiles import tile_windows
 from jsrdn.engine.hardware import Hardware
 from jsrdn.errors import UserError
 from jsrdn.inference.scene import Scene
-from jsrdn.models.sr_detector import DETECTOR_MARGIN, SRDetector
+from jsrdn.models.sr_detector import SRDetector
 from jsrdn.raster.image import Image
 from jsrdn.structures import Detections, Window, round_up, to_tensor
 
@@ -72,7 +72,7 @@ class Sweep:
         margin = (POOLING_MARGIN if own is None else own) if self.enlarge else 0
         if self.model.detector:
             # Not their sum: the SR network's errors at the rim reach the detector's core too faintly.
-            margin = max(margin, math.ceil(DETECTOR_MARGIN / (self.scale * min(self._zoom))))
+            margin = max(margin, math.ceil(self.model.detector.margin / (self.scale * min(self._zoom))))
         return tile_windows(self.view.bounds, self.side, round_up(margin, self._grid), scale=1)
 
     def __iter__(self) -> Iterator[TileResult]:
@@ -92,7 +92,7 @@ class Sweep:
                 continue
             image, found = next(answers)
             if found is not None:
-                found = found._replace(boxes=found.boxes / self.scale).select(found.scores >= self.threshold)
+                found = found._replace(boxes=found.boxes / self.scale)
                 found = found.select(_mostly_valid(found.boxes, given[1]))
                 found = found._replace(boxes=found.boxes + np.array(window[:2] * 2))
             yield TileResult(
@@ -117,7 +117,7 @@ class Sweep:
     def _detect(self, images: Tensor, windows: Sequence[Window]) -> list[Detections]:
         images = images.clamp(*DETECTOR_RANGE)
         if self._zoom == [1, 1]:
-            return self.model.detect(images)
+            return self.model.detect(images, self.threshold or 0)
         return [self._detect_zoomed(*tile) for tile in zip(images, windows, strict=True)]
 
     def _detect_zoomed(self, image: Tensor, window: Window) -> Detections:
@@ -130,7 +130,7 @@ class Sweep:
         padded = F.pad(image[None].float(), (left, right, top, bottom), mode="replicate")
         across, down = map(float, self._zoom)
         zoomed = F.interpolate(padded, scale_factor=(down, across), mode="bicubic", antialias=True)
-        (found,) = self.model.detect(zoomed)
+        (found,) = self.model.detect(zoomed, self.threshold or 0)
         return found._replace(boxes=found.boxes / np.array([across, down] * 2) - np.array([left, top] * 2))
 
 

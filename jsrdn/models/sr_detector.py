@@ -11,11 +11,10 @@ from torch import Tensor, nn
 
 from jsrdn.errors import UserError
 from jsrdn.models.detection import DetectorBridge
+from jsrdn.models.detection.bridge import MAX_MARGIN
 from jsrdn.models.sr.base import build_sr
 from jsrdn.registry import MODELS, with_bands
 from jsrdn.structures import RGB, Bands, Detections, Objects, Prediction, round_up, to_pixels, to_tensor
-
-DETECTOR_MARGIN = 96  # HR pixels: a lorry on a tile's edge is seen whole, with its surroundings
 
 
 @MODELS.register_module()
@@ -53,7 +52,7 @@ class SRDetector(nn.Module):
     @property
     def tile_margin(self) -> int:
         """The context that a tile needs, in HR pixels."""
-        needed = (self.sr.margin or 0) * self.sr.scale + DETECTOR_MARGIN
+        needed = (self.sr.margin or 0) * self.sr.scale + MAX_MARGIN
         return round_up(needed, self.tile_grid)
 
     def detection_losses(self, images: Tensor, objects: Sequence[Objects]) -> dict[str, Tensor]:
@@ -62,11 +61,11 @@ class SRDetector(nn.Module):
         scaled = [replace(labelled, boxes=labelled.boxes / step) for labelled in objects]
         return self.detector.losses(images[..., ::step, ::step], scaled)
 
-    def detect(self, images: Tensor) -> list[Detections]:
+    def detect(self, images: Tensor, least: float = 0.0) -> list[Detections]:
         """The boxes in a batch of the SR network's images, in their pixels."""
         assert self.detector is not None
         step = self.sr.detector_step
-        found = self.detector.detect(images[..., ::step, ::step])
+        found = self.detector.detect(images[..., ::step, ::step], least)
         return [each._replace(boxes=each.boxes * step) for each in found]
 
     @torch.no_grad()

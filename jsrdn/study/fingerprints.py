@@ -38,13 +38,8 @@ def split_digest(data: DataSet, split: str) -> str:
 
 def settings_digest(settings: Settings) -> str:
     """Of the settings, and of the user's own code and weights that they name."""
-    free: Any = {
-        "metrics": True,
-        "runtime": {"workers"},
-        "data": {"root"},
-        "schedule": {"val_interval", "checkpoint_interval"},
-    }
-    content = settings.model_dump(mode="json", exclude=free)
+    # Precision changes a result, though a run may resume under another.
+    content = settings.shaping_weights() | {"runtime": settings.runtime.model_dump(exclude={"workers"})}
     imports = (settings.custom_imports or {}).get("imports") or []
     modules = [sys.modules.get(name) for name in ([imports] if isinstance(imports, str) else imports)]
     code = [Path(module.__file__) for module in modules if module and module.__file__]

@@ -1,4 +1,4 @@
-"""A study's charts: AP, precision against recall, and recall by size."""
+"""A study's charts: AP, AP against time, precision against recall, and recall by size."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -8,11 +8,12 @@ from matplotlib.figure import Figure
 
 from jsrdn.evaluation.detection import Matches
 from jsrdn.structures import longer_sides
+from jsrdn.study.costs import Costs
 from jsrdn.study.evidence import Evidence
 from jsrdn.study.running import Result, Results, first_seeds
 from jsrdn.study.spec import Study
 from jsrdn.study.tables import mean_ap
-from jsrdn.visualization.charts import bar_chart, line_chart
+from jsrdn.visualization.charts import bar_chart, line_chart, point_chart
 
 SIZE_CLASSES = 4
 RECALLS = np.linspace(0, 100, 401)
@@ -34,7 +35,7 @@ def size_classes(boxes: np.ndarray) -> tuple[np.ndarray, list[str]]:
     return classes, [f"{a:.0f}{f'–{b - 1:.0f}' if b - a > 1 else ''}\n({count})" for (a, b), count in spans]
 
 
-def draw_plots(study: Study, results: Results, evidence: Evidence) -> dict[str, Figure]:
+def draw_plots(study: Study, results: Results, evidence: Evidence, costs: Costs) -> dict[str, Figure]:
     """None of them for a study without detectors."""
     ap = {name: mean for name in study.shown if (mean := mean_ap(results, name))}
     if not ap:
@@ -45,6 +46,8 @@ def draw_plots(study: Study, results: Results, evidence: Evidence) -> dict[str, 
     figures = {}
     if any(bars.values()):
         figures["ap"] = bar_chart(bars, {name: ap[name].value for name in references}, "AP")
+    points = {name: (costs[name]["seconds_per_megapixel"], *mean) for name, mean in ap.items()}
+    figures["ap_against_time"] = point_chart(points, "seconds per megapixel of HR ground", "AP")
 
     classes, sizes = size_classes(evidence.matches(first_seeds(results)[next(iter(ap))]).truth.boxes)
 

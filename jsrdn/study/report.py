@@ -16,6 +16,7 @@ from jsrdn.config import Settings
 from jsrdn.engine.hardware import Hardware
 from jsrdn.errors import UserError
 from jsrdn.evaluation import lpips
+from jsrdn.evaluation.false_alarms import EQUAL_RECALL
 from jsrdn.evaluation.image_quality import IMAGE_SCORES
 from jsrdn.files import written_whole
 from jsrdn.study.claims import Finding, claims_of, judge
@@ -44,6 +45,8 @@ class Column(NamedTuple):
 COLUMNS = [
     *(Column(name, name, DIGITS[name], with_spread=True) for name in ("AP", "AP50", *IMAGE_SCORES)),
     Column("gap_closed", "gap closed, %", 0),
+    Column("false_alarms", "false alarms per km²", 0, with_spread=True),
+    Column(f"false_alarms_R{EQUAL_RECALL}", f"the same at {EQUAL_RECALL}% recall", 0, with_spread=True),
     Column("val_AP", "AP on val", 1, with_spread=True),
     Column("detector_steps", "detector steps", 0),
     Column("sr_steps", "SR steps", 0),
@@ -55,6 +58,7 @@ COLUMNS = [
 ]
 CAPTIONS = {
     "ap": "AP. A whisker is the standard deviation over seeds.",
+    "ap_against_time": "AP against the time that SR and detector take. A whisker is as above.",
     "strip": "{strip}: from the LR input to the boxes.",
     "detections": "Each method's detections, at its own score threshold and IoU 0.5.",
     "comparison": "HR, the LR input, and what each method makes of it.",
@@ -88,7 +92,7 @@ def write_report(store: RunStore, outcome: Outcome, work_dir: Path) -> tuple[lis
     findings = [judge(claim, results, evidence) for claim in claims_of(study, results)]
     write_claims(work_dir / CLAIMS, findings)
 
-    drawn = {**draw_plots(study, results, evidence), **draw_pictures(study, results, evidence, spot)}
+    drawn = {**draw_plots(study, results, evidence, costs), **draw_pictures(study, results, evidence, spot)}
     figures = []
     for name, caption in CAPTIONS.items():
         path = work_dir / FIGURES / f"{name}.png"

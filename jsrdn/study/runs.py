@@ -123,7 +123,8 @@ class RunStore:
 
     def score(self, run: Run) -> Path:
         """The folder with the run's scores on the split."""
-        key = digest(self.digests[self.split], file_digest(run.model), run.settings.metrics.lpips)
+        scoring = [run.settings.metrics.lpips, run.settings.data.test_degrade]
+        key = digest(self.digests[self.split], file_digest(run.model), *scoring)
         scores = run.folder / f"{self.split}-{key}" / "metrics.json"
         # LPIPS's weights may have been out of reach the last time.
         if not scores.exists() or (run.settings.metrics.lpips and "LPIPS" not in read_json(scores)):

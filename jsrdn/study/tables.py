@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jsrdn.evaluation.false_alarms import FALSE_ALARM_SCORES
 from jsrdn.files import written_whole
 from jsrdn.study.claims import Finding
 from jsrdn.study.costs import Costs
@@ -17,6 +18,7 @@ MORE_METRICS = "LPIPS SAM ERGAS consistency LPIPS_bicubic SAM_bicubic ERGAS_bicu
 COSTS = "sr_parameters parameters GFLOPs seconds_per_megapixel"
 TRAINING = "val_AP val_PSNR detector_steps sr_steps sr_minutes"
 RESULT_COLUMNS = f"table row seed {METRICS} gap_closed {TRAINING} {COSTS} split run {MORE_METRICS}".split()
+RESULT_COLUMNS += FALSE_ALARM_SCORES
 CLAIM_COLUMNS = [
     "claim",
     "row",

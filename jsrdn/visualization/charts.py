@@ -1,4 +1,4 @@
-"""Charts that compare models. Each takes panels by title, and in each panel its series by name."""
+"""Charts that compare models. Panels are given by title, and series by name."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,6 +14,7 @@ STYLE: Any = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False
 REFERENCE_LINES: Any = ({"color": "black", "linestyle": "--"}, {"color": "dimgrey", "linestyle": ":"})
 _COLOURS = [f"C{number}" for number in (0, 1, 2, 3, 4, 5, 6, 8, 9)]  # grey is a reference's
 _DASHES = ("-", "-.")
+_MARKERS = "os^D"
 
 
 def _panels(titles: Iterable[str], width: float, height: float) -> tuple[Figure, list[Axes]]:
@@ -78,4 +79,21 @@ def line_chart(
         chart.grid(alpha=0.25)
         place: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.22)}
         chart.legend(lines, list(panel), ncols=2, frameon=False, fontsize=8, **place)
+    return figure
+
+
+@matplotlib.rc_context(STYLE)
+def point_chart(
+    points: Mapping[str, tuple[float, float, float | None]], x_title: str, y_title: str
+) -> Figure:
+    """A point is x, y and the spread of y. They are named in a legend, since rows often share an x."""
+    figure, (chart,) = _panels([""], 7.5, max(3.8, 0.22 * len(points)))
+    marks = []
+    for number, (x, y, spread) in enumerate(points.values()):
+        turn, colour = divmod(number, len(_COLOURS))
+        style: Any = {"color": _COLOURS[colour], "marker": _MARKERS[turn % len(_MARKERS)], "linestyle": ""}
+        marks.append(chart.errorbar(x, y, spread, capsize=3, **style))
+    chart.set(xlabel=x_title, ylabel=y_title, xlim=(0, 1.1 * max(x for x, _, _ in points.values())))
+    chart.grid(alpha=0.25)
+    figure.legend(marks, list(points), loc="outside right center", frameon=False)
     return figure

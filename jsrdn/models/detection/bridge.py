@@ -1,23 +1,27 @@
 """The step from an SR image to a detector: range, colour order, padding, precision and boxes."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from mmdet.models import RPNHead, SparseRCNN
+from mmdet.models import GFLHead, RPNHead, SparseRCNN
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
 from jsrdn.errors import UserError, first_line
 from jsrdn.models.detection.building import WHERE, build_detector
+from jsrdn.models.folding import folded
 from jsrdn.models.layers import IMAGENET_MEAN, IMAGENET_STD
 from jsrdn.structures import Detections, Objects
 
 # Heads that keep a fixed number of candidates get one for this many pixels: more than cars can pack.
 PIXELS_A_CANDIDATE = 16 * 16
+# The context that a tile needs: half a lorry at the least, and more for a detector with coarse cells.
+MIN_MARGIN, MAX_MARGIN, MARGIN_CELLS = 64, 96, 6
 
 _IMAGENET_INPUT: dict[str, Any] = {
     "mean": [255 * value for value in IMAGENET_MEAN],
@@ -54,6 +58,9 @@ class DetectorBridge(nn.Module):
         for name, default in (("mean", [0.0]), ("std", [1.0])):
             values = torch.tensor(wanted.get(name) or default).view(-1, 1, 1) / 255
             self.register_buffer(name, values, persistent=False)
+        priors = getattr(getattr(self.net, "bbox_head", None), "prior_generator", None)
+        cell = max(map(max, priors.strides)) if priors else MAX_MARGIN
+        self.margin = min(MAX_MARGIN, max(MIN_MARGIN, MARGIN_CELLS * cell))
         last = self.net.neck if self.net.with_neck else self.net.backbone
         last.register_forward_hook(_leave_mixed_precision)
         self._caps: list[tuple[Any, str, int]] = [
@@ -88,14 +95,38 @@ class DetectorBridge(nn.Module):
             if "loss" in name
         }
 
-    def detect(self, images: Tensor) -> list[Detections]:
-        """Every box over the detector's own `score_thr`, however many there are."""
+    def detect(self, images: Tensor, least: float = 0.0) -> list[Detections]:
+        """Every box over the detector's own `score_thr` that scores `least` or more, however many."""
         inputs, samples = self._prepare(images)
         self._lift_caps(inputs.shape[-2] * inputs.shape[-1])
-        found = [result.pred_instances.numpy() for result in self._run(inputs, samples, "predict")]
-        return [
-            Detections(each.bboxes.astype(float), each.scores.astype(float), each.labels) for each in found
-        ]
+        with self._dropping_early(least):
+            results = [result.pred_instances.numpy() for result in self._run(inputs, samples, "predict")]
+        found = [Detections(r.bboxes.astype(float), r.scores.astype(float), r.labels) for r in results]
+        return [each.select(each.scores >= least) for each in found]
+
+    def fold_batch_norm(self) -> None:
+        """For prediction only: the weights then fit no model file."""
+        example = torch.randn(
+            1, 3, 2 * self.stride, 2 * self.stride, generator=torch.Generator().manual_seed(0)
+        )
+        self.net.backbone = folded(self.net.backbone, example)
+
+    @contextmanager
+    def _dropping_early(self, least: float) -> Iterator[None]:
+        """NMS takes time by the square of its boxes, and a weak one never suppresses a better one.
+
+        Only for GFL: other heads rescore their boxes, or let weak ones vote.
+        """
+        head = getattr(self.net, "bbox_head", None)
+        if type(head) is not GFLHead:
+            yield
+            return
+        configured = head.test_cfg["score_thr"]
+        head.test_cfg["score_thr"] = max(configured, least - 1e-6)  # it keeps only what lies above
+        try:
+            yield
+        finally:
+            head.test_cfg["score_thr"] = configured
 
     def normalised(self, images: Tensor) -> Tensor:
         return ((images.flip(1) if self.takes_bgr else images) - self.mean) / self.std

@@ -1,0 +1,1 @@
+"""Our speed beside that of other tools, on the same pixels."""

@@ -1,0 +1,126 @@
+"""Which contenders run on which scene, and the ratios between them."""
+
+import sys
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from functools import partial
+from importlib.util import find_spec
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from jsrdn.benchmark import contenders
+from jsrdn.benchmark.contenders import Task, Timing
+from jsrdn.benchmark.scenes import write_scene
+from jsrdn.config import Runtime
+from jsrdn.engine.hardware import Hardware
+from jsrdn.errors import UserError
+from jsrdn.inference.predictor import DEFAULT_TILE
+from jsrdn.models.model_file import ModelFile
+from jsrdn.structures import RGB
+
+PEERS = ("spandrel", "sahi")
+RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+ANY_GSD = 0.2  # for a model that knows none
+# Sides in input pixels. ESRGAN would take a quarter of an hour on the whole scene.
+ESRGAN_SIDE, ASSEMBLED_SIDE, SMALL_ASSEMBLED_SIDE, SLICED_SIDE = 128, 192, 512, 1024
+
+Row = dict[str, Any]
+
+
+class Entry(NamedTuple):
+    work: str
+    tool: str  # "jsrdn", or what needs the peers
+    precision: str
+    side: int
+    run: Callable[[Task], Timing]
+
+
+def entries(precision: str, side: int) -> list[Entry]:
+    """The first of each work is what the others are compared with."""
+    precisions = list(dict.fromkeys(("fp32", precision)))
+
+    def each(work: str, tool: str, most: int, run: Callable[[Task], Timing]) -> list[Entry]:
+        return [Entry(work, tool, own, min(most, side), run) for own in precisions]
+
+    with_esrgan, with_ours = (partial(contenders.assembled, esrgan=esrgan) for esrgan in (True, False))
+    return [
+        *each("convolution", "torch", side, contenders.convolution),
+        *each("paper's generator", "spandrel", ESRGAN_SIDE, contenders.spandrels_esrgan),
+        *each("paper's generator", "jsrdn", ESRGAN_SIDE, contenders.our_esrgan),
+        Entry("whole scene", "spandrel, then SAHI", "fp32", min(ASSEMBLED_SIDE, side), with_esrgan),
+        Entry("whole scene", "our generator, then SAHI", "fp32", min(SMALL_ASSEMBLED_SIDE, side), with_ours),
+        *each("whole scene", "jsrdn", side, contenders.our_predict),
+        Entry("slicing", "SAHI", precision, min(SLICED_SIDE, side), contenders.sahis_slicing),
+        Entry("slicing", "jsrdn", precision, min(SLICED_SIDE, side), contenders.our_slicing),
+        *each("forward pass", "jsrdn", DEFAULT_TILE, contenders.our_forward),
+    ]
+
+
+def has_peers() -> bool:
+    return all(map(find_spec, PEERS))
+
+
+def run_benchmark(
+    model: Path, runtime: Runtime, side: int, repeats: int, say: Callable[[str], None]
+) -> list[Row]:
+    if sys.platform == "win32":
+        raise UserError("The benchmark reads peak memory as Linux and macOS give it. Run it under WSL.")
+    file = ModelFile.read(model)
+    if not file.description.detector or file.bands != RGB:
+        raise UserError(f"{file.path} is no 8-bit RGB model with a detector. Choose another --model.")
+    scale, gsd = file.description.scale, file.description.gsd or ANY_GSD
+    measured = []
+    with TemporaryDirectory(prefix="jsrdn-") as folder:
+        scene = Path(folder, "scene.tif")
+        for entry in entries(Hardware.choose(runtime).precision, side):
+            if entry.tool not in ("jsrdn", "torch") and not has_peers():
+                continue
+            say(f"Timing {entry.work}: {entry.tool}, {entry.precision}")
+            if entry.work == "slicing":  # the detector alone, on a scene of its own resolution
+                cars = write_scene(scene, entry.side * scale, gsd)
+            else:
+                cars = write_scene(scene, entry.side, gsd * scale, scale)
+            own = runtime.model_copy(update={"precision": entry.precision})
+            measured.append((entry, *_in_its_own_process(entry, Task(file.path, own, repeats, scene, cars))))
+    return rows_of(measured)
+
+
+def _with_peak(entry: Entry, task: Task) -> tuple[Timing, int]:
+    import resource
+
+    return entry.run(task), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * RSS_UNIT
+
+
+def _in_its_own_process(entry: Entry, task: Task) -> tuple[Timing, int]:
+    """So that none inherits another's peak memory or allocator."""
+    try:
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            return pool.submit(_with_peak, entry, task).result()
+    except BrokenProcessPool as error:
+        raise UserError(f"The process that timed {entry.tool} was killed. Free some memory.") from error
+
+
+def rows_of(measured: list[tuple[Entry, Timing, int]]) -> list[Row]:
+    first: dict[str, float] = {}
+    peaks = {e.precision: (t.flops or 0) / t.seconds for e, t, _ in measured if e.work == "convolution"}
+    rows = []
+    for entry, timing, memory in measured:
+        speed = timing.pixels / timing.seconds
+        row = {
+            "work": entry.work,
+            "tool": entry.tool,
+            "precision": entry.precision,
+            "pixels": timing.pixels,
+            "seconds": timing.times,
+            "pixels_per_second": speed,
+            "ratio": speed / first.setdefault(entry.work, speed),
+            "peak_bytes": memory,
+        }
+        if timing.flops:
+            rate = timing.flops / timing.seconds
+            row |= {"flops_per_second": rate, "convolution_share": rate / peaks[entry.precision]}
+        rows.append(row | timing.extras)
+    return rows

@@ -1,0 +1,71 @@
+"""Time JSRDN beside spandrel's ESRGAN and SAHI's sliced prediction, on this machine."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from jsrdn import __version__
+from jsrdn.cli.options import add_hardware_arguments, positive_int
+from jsrdn.errors import UserError
+from jsrdn.files import write_json
+
+MIN_SIDE, MAX_SIDE = 64, 20_000
+NOTES = {
+    "flops_per_second": lambda rate: f"{rate / 1e9:.0f} GFLOP/s",
+    "convolution_share": "{:.0%} of the convolution rate".format,
+    "network_share": "{:.0%} of the time in the networks".format,
+    "AP": "AP {:.1f}".format,
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures to a new file")
+    parser.add_argument("--model", type=Path, metavar="FILE", help="default: the shipped vehicle model")
+    parser.add_argument(
+        "--side", type=positive_int, default=2000, metavar="N", help="of the scene (default: 2000)"
+    )
+    parser.add_argument(
+        "--repeats", type=positive_int, default=3, metavar="N", help="after a warm-up (default: 3)"
+    )
+    add_hardware_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    if not MIN_SIDE <= args.side <= MAX_SIDE:
+        raise UserError(f"--side is {args.side}. Give {MIN_SIDE} to {MAX_SIDE:,} pixels.")
+    if args.json and args.json.exists():
+        raise UserError(f"{args.json} exists. Choose another --json.")
+    from jsrdn.benchmark.suite import has_peers, run_benchmark
+    from jsrdn.cli.display import console
+    from jsrdn.config import Runtime
+    from jsrdn.engine.hardware import Hardware
+    from jsrdn.models.model_file import SHIPPED_FILE
+
+    if args.json:
+        args.json.parent.mkdir(parents=True, exist_ok=True)  # a bad path should fail before the work
+    runtime = Runtime(device=args.device, precision=args.precision)
+    hardware = str(Hardware.choose(runtime))
+    if not has_peers():
+        console.print("The peers are left out. For them: pip install spandrel sahi")
+    rows = run_benchmark(args.model or SHIPPED_FILE, runtime, args.side, args.repeats, console.print)
+    console.print(_table(hardware, rows))
+    if args.json:
+        write_json(args.json, {"version": __version__, "hardware": hardware, "rows": rows}, indent=2)
+
+
+def _table(hardware: str, rows: list[dict[str, Any]]) -> Any:
+    from rich.table import Column, Table
+
+    figures = (Column(heading, justify="right") for heading in ("pixels a second", "ratio", "peak GB"))
+    caption = "A ratio is over the first row of its work."
+    table = Table("work", "tool", *figures, "", title=hardware, caption=caption)
+    for row in rows:
+        table.add_row(
+            row["work"],
+            f"{row['tool']}, {row['precision']}",
+            f"{row['pixels_per_second']:,.0f}",
+            f"{row['ratio']:.2f}",
+            f"{row['peak_bytes'] / 1e9:.1f}",
+            ", ".join(words(row[key]) for key, words in NOTES.items() if key in row),
+        )
+    return table
