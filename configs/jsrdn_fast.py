@@ -27,4 +27,5 @@ data = dict(
         dict(type="MultiplicativeNoise", multiplier=(0.88, 1.12), per_channel=True, p=0.5),
     ],
 )
+schedule = dict(warmup_iters=1_500, joint_iters=1_200, val_interval=1_500)
 optimizers = dict(sr=dict(type="ConvMuon", lr=4e-3), detector=dict(type="ConvMuon", lr=3e-3))

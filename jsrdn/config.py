@@ -59,7 +59,6 @@ class ModelSettings(Section):
     losses: LossSettings = LossSettings()
     joint_only: list[str] = []
     cut_detection_gradient: bool = False
-    candidates: Part = {}
 
     @model_validator(mode="after")
     def _check_loss_names(self) -> Self:

@@ -105,10 +105,12 @@ class Interrupt(Hook):
             raise KeyboardInterrupt
 
 
-@pytest.mark.parametrize("two_stage", [False, True])
-def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(small_settings, tmp_path, two_stage):
+@pytest.mark.parametrize(
+    ("name", "two_stage"), [("jsrdn_compact.py", False), ("jsrdn_compact.py", True), ("jsrdn_fast.py", False)]
+)
+def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(small_settings, tmp_path, name, two_stage):
     schedule = dict(warmup_iters=3, joint_iters=4, val_interval=9, checkpoint_interval=2)
-    settings = small_settings(schedule=schedule, runtime__device="cpu")
+    settings = small_settings(name, schedule=schedule, runtime__device="cpu")
     if two_stage:  # it samples at random, and SGD keeps other state than Adam
         paper = small_settings("jsrdn_cowc.py")
         settings.optimizers.detector, settings.model.detector = (

@@ -16,7 +16,7 @@ from jsrdn.structures import Detections, Objects, Prediction
 
 CARS = np.array([[40, 40, 60, 60], [140, 40, 160, 60], [240, 40, 260, 60], [340, 40, 360, 60]], float)
 BESIDE_A_CAR, FAR, FARTHER = [62, 40, 82, 60], [100, 140, 120, 160], [300, 150, 320, 170]
-DEGRADED_TEST = read_config(CONFIGS / "_base_/datasets/degraded_test.py")["data"]["test_degrade"]
+DEGRADED_TEST = read_config(CONFIGS / "protocols/degraded_test.py")["data"]["test_degrade"]
 
 
 def record_of(pixels, folder):

@@ -6,18 +6,22 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from jsrdn.benchmark import contenders, peers, suite
 from jsrdn.benchmark.scenes import write_scene
 from jsrdn.cli import main
-from jsrdn.config import Runtime
+from jsrdn.config import CONFIGS, Runtime, load_settings
 from jsrdn.evaluation.detection import detection_scores
 from jsrdn.models.detection import TimmBackbone
 from jsrdn.models.folding import folded
 from jsrdn.models.model_file import SHIPPED_FILE, ModelFile
 from jsrdn.models.sr import PlainNet, RRDBNet
+from jsrdn.models.sr_detector import SRDetector
 from jsrdn.raster.image import Image
 from jsrdn.structures import Detections, to_tensor
+from jsrdn.study.plan import make_plan
+from jsrdn.study.spec import load_study
 
 
 def with_statistics(network):
@@ -155,3 +159,33 @@ def test_the_command_refuses_before_it_works(refusal, tmp_path):
     assert "--side" in refusal(main(["benchmark", "--side", "3"]))
     assert main(["export", "shipped", "--sr-only", "--out", str(tmp_path / "sr.safetensors")]) == 0
     assert "detector" in refusal(main(["benchmark", "--model", str(tmp_path / "sr.safetensors")]))
+
+
+def planned(name):
+    plan = make_plan(load_study(CONFIGS / "studies" / name), CONFIGS / "studies")
+    assert not plan.refused
+    return {name: row.settings for name, row in plan.rows.items()}
+
+
+def flops_of(settings):
+    model = SRDetector(settings.model.sr, settings.model.detector, ["car"]).eval().requires_grad_(False)
+    with FlopCounterMode(display=False) as counter:
+        model.detector.net(model.sr(torch.zeros(1, 3, 32, 32)).image)
+    return counter.get_total_flops()
+
+
+def test_the_fast_studys_controls_get_all_that_our_detector_gets():
+    rows = planned("fast.py")
+    ours = rows["end to end"]
+    for name in ("ceiling", "control", "separate", "control of equal FLOPs"):
+        other = rows[name]
+        assert (other.model.detector == ours.model.detector) == ("FLOPs" not in name)
+        assert (other.optimizers, other.data.augment) == (ours.optimizers, ours.data.augment)
+        assert other.schedule.joint_iters == ours.schedule.joint_iters
+    assert flops_of(rows["control of equal FLOPs"]) == pytest.approx(flops_of(ours), rel=0.03)
+
+
+def test_the_study_of_ideas_leads_from_the_compact_detector_to_the_fast_one():
+    rows = planned("fast_ideas.py")
+    for row, config in (("the compact detector", "jsrdn_compact.py"), ("a finer head", "jsrdn_fast.py")):
+        assert rows[row].model.detector == load_settings(CONFIGS / config).model.detector

@@ -28,7 +28,7 @@ LOSSES_LEFT_OUT = {
     "ablation/no_gan.py": {"adversarial"},
     "ablation/no_perceptual.py": {"perceptual"},
     "jsrdn_demo.py": {"perceptual"},
-    "shipped.py": {"perceptual", "adversarial"},
+    **dict.fromkeys(["jsrdn_fast.py", "shipped.py", "protocols/degraded_test.py"], SR_LOSSES - {"content"}),
     "finetune.py": SR_LOSSES,
     "baselines/srgan.py": {"image_consistency", "edge_consistency"},
     **{
@@ -143,6 +143,7 @@ def test_detection_alone_moves_the_sr_weights_unless_it_is_cut(small_settings, d
         "jsrdn_compact.py",
         "jsrdn_cowc.py",
         "jsrdn_demo.py",
+        "jsrdn_fast.py",
         "mcsrgan_compact.py",
         "variants/multi_scale_generator.py",
     ],

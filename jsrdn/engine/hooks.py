@@ -35,17 +35,6 @@ class ScheduleHook(Hook):
         # Two-stage detectors sample their proposals at random.
         torch.manual_seed(int(np.random.SeedSequence([self.seed, runner.iter]).generate_state(1)[0]))
 
-    def after_train_iter(
-        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
-    ) -> None:
-        if decay := runner.model.candidates.get("average"):
-            state = {k: v for k, v in runner.model.deployed.state_dict().items() if v.is_floating_point()}
-            self.average: Any = getattr(self, "average", None) or {k: v.clone() for k, v in state.items()}
-            for name, value in state.items():
-                self.average[name].lerp_(value, 1 - decay)
-                if self.is_last_train_iter(runner):
-                    value.copy_(self.average[name])
-
 
 class SaveHook(Hook):
     """Writes checkpoints, and at the end the model with the score threshold that val chose."""

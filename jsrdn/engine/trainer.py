@@ -10,7 +10,6 @@ from mmengine.optim import OptimWrapper, OptimWrapperDict
 from torch import Tensor, nn
 
 from jsrdn.config import ModelSettings
-from jsrdn.engine import candidates
 from jsrdn.engine.hardware import Hardware
 from jsrdn.errors import UserError
 from jsrdn.models.losses import ImageLoss, WassersteinLoss
@@ -28,9 +27,6 @@ class Trainer(BaseModel):
         super().__init__()
         self.deployed, self.hardware = deployed, hardware
         self.joint = True
-        self.candidates = settings.candidates
-        if path := self.candidates.get("teacher"):
-            self.teacher = candidates.Teacher(path, deployed.detector)
         self.joint_only, self.cut_detection_gradient = settings.joint_only, settings.cut_detection_gradient
         self.frozen = [network for name in settings.frozen if (network := getattr(deployed, name))]
         for network in self.frozen:
@@ -95,8 +91,6 @@ class Trainer(BaseModel):
         hr = to_tensor([sample.hr for sample in batch], self.hardware.device)
         output, ideal = self.deployed.sr(lr), self.deployed.sr.ideal(hr)
         scored = _where_valid(output, ideal, np.stack([sample.valid for sample in batch]))
-        if weight := self.candidates.get("box_weight"):
-            scored = candidates.box_weighted(scored, ideal, batch, weight)
         active = [name for name in self.losses if self.joint or name not in self.joint_only]
         terms = {name: self.losses[name](scored, ideal) for name in active if name != ADVERSARIAL}
         discriminator_loss = None
@@ -106,16 +100,10 @@ class Trainer(BaseModel):
             # Before the detector, which would trip over NaN boxes without saying where they came from.
             _require_finite(terms)
             image = output.image.detach() if self.cut_detection_gradient else output.image
-            if weight := self.candidates.get("features"):
-                terms["features"] = weight * candidates.feature_loss(self.deployed.detector, output.image, hr)
-            if share := self.candidates.get("patch_mix"):
-                image = candidates.patch_mix(image, hr, share)
             detection = self.deployed.detection_losses(
                 _with_direct_views(image, batch), [sample.objects for sample in batch]
             )
             terms |= {f"detection.{name}": value for name, value in detection.items()}
-            if "teacher" in self.candidates:
-                terms["teacher"] = self.candidates["teacher_weight"] * self.teacher.loss(hr)
         return terms, discriminator_loss
 
     def _adversarial_losses(self, fake: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:

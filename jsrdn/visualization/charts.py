@@ -88,7 +88,7 @@ def point_chart(
 ) -> Figure:
     """A point is x, y and the spread of y. They are named in a legend, since rows often share an x."""
     figure, (chart,) = _panels([""], 7.5, max(3.8, 0.22 * len(points)))
-    marks = []
+    marks: list[Any] = []
     for number, (x, y, spread) in enumerate(points.values()):
         turn, colour = divmod(number, len(_COLOURS))
         style: Any = {"color": _COLOURS[colour], "marker": _MARKERS[turn % len(_MARKERS)], "linestyle": ""}

@@ -1,8 +1,7 @@
 """The step from an SR image to a detector: range, colour order, padding, precision and boxes."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -58,7 +57,12 @@ class DetectorBridge(nn.Module):
         for name, default in (("mean", [0.0]), ("std", [1.0])):
             values = torch.tensor(wanted.get(name) or default).view(-1, 1, 1) / 255
             self.register_buffer(name, values, persistent=False)
-        priors = getattr(getattr(self.net, "bbox_head", None), "prior_generator", None)
+        dense: Any = getattr(self.net, "bbox_head", None)
+        # Only GFL's may be raised to save time: other heads rescore their boxes, or let weak ones vote.
+        self._own_floor = (
+            dense.test_cfg.get("score_thr") if type(dense) is GFLHead and dense.test_cfg else None
+        )
+        priors = getattr(dense, "prior_generator", None)
         cell = max(map(max, priors.strides)) if priors else MAX_MARGIN
         self.margin = min(MAX_MARGIN, max(MIN_MARGIN, MARGIN_CELLS * cell))
         last = self.net.neck if self.net.with_neck else self.net.backbone
@@ -99,8 +103,10 @@ class DetectorBridge(nn.Module):
         """Every box over the detector's own `score_thr` that scores `least` or more, however many."""
         inputs, samples = self._prepare(images)
         self._lift_caps(inputs.shape[-2] * inputs.shape[-1])
-        with self._dropping_early(least):
-            results = [result.pred_instances.numpy() for result in self._run(inputs, samples, "predict")]
+        if self._own_floor is not None:
+            # NMS takes time by the square of its boxes, and a weak one never suppresses a better one.
+            self.net.bbox_head.test_cfg["score_thr"] = max(self._own_floor, least - 1e-6)
+        results = [result.pred_instances.numpy() for result in self._run(inputs, samples, "predict")]
         found = [Detections(r.bboxes.astype(float), r.scores.astype(float), r.labels) for r in results]
         return [each.select(each.scores >= least) for each in found]
 
@@ -110,23 +116,6 @@ class DetectorBridge(nn.Module):
             1, 3, 2 * self.stride, 2 * self.stride, generator=torch.Generator().manual_seed(0)
         )
         self.net.backbone = folded(self.net.backbone, example)
-
-    @contextmanager
-    def _dropping_early(self, least: float) -> Iterator[None]:
-        """NMS takes time by the square of its boxes, and a weak one never suppresses a better one.
-
-        Only for GFL: other heads rescore their boxes, or let weak ones vote.
-        """
-        head = getattr(self.net, "bbox_head", None)
-        if type(head) is not GFLHead:
-            yield
-            return
-        configured = head.test_cfg["score_thr"]
-        head.test_cfg["score_thr"] = max(configured, least - 1e-6)  # it keeps only what lies above
-        try:
-            yield
-        finally:
-            head.test_cfg["score_thr"] = configured
 
     def normalised(self, images: Tensor) -> Tensor:
         return ((images.flip(1) if self.takes_bgr else images) - self.mean) / self.std

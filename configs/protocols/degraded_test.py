@@ -1,4 +1,6 @@
 # The fixed degraded test: a soft lens, a noisy sensor and JPEG, one after the other on every input.
+_base_ = "../shipped.py"
+
 data = dict(
     test_degrade=[
         dict(type="GaussianBlur", sigma_limit=(0.6, 0.6), blur_limit=(5, 5), p=1.0),  # LR pixels
