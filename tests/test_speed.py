@@ -19,6 +19,7 @@ from jsrdn.models.model_file import SHIPPED_FILE, ModelFile
 from jsrdn.models.sr import PlainNet, RRDBNet
 from jsrdn.models.sr_detector import SRDetector
 from jsrdn.raster.image import Image
+from jsrdn.raster.resolution import choose_route
 from jsrdn.structures import Detections, to_tensor
 from jsrdn.study.plan import make_plan
 from jsrdn.study.spec import load_study
@@ -102,6 +103,12 @@ def test_sahi_puts_each_slices_boxes_in_their_place():
         return Detections(np.reshape(boxes, (-1, 4)), np.full(len(boxes), 0.9), np.zeros(len(boxes), int))
 
     assert peers.sahi_detect(detect, image, 0.5).boxes.tolist() == [[900, 1300, 930, 1320]]
+
+
+def test_a_scene_of_the_detectors_resolution_is_not_resampled():
+    utm = 0.18 / 0.9996
+    assert choose_route((utm, utm), 0.18, 4) == ((1, 1), False)
+    assert choose_route((0.27, 0.27), 0.18, 4).zoom == pytest.approx((1.5, 1.5))
 
 
 def test_a_generated_scenes_labels_lie_on_its_cars(shipped, tmp_path):

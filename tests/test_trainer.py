@@ -28,7 +28,8 @@ LOSSES_LEFT_OUT = {
     "ablation/no_gan.py": {"adversarial"},
     "ablation/no_perceptual.py": {"perceptual"},
     "jsrdn_demo.py": {"perceptual"},
-    **dict.fromkeys(["jsrdn_fast.py", "shipped.py", "protocols/degraded_test.py"], SR_LOSSES - {"content"}),
+    "jsrdn_fast.py": SR_LOSSES - {"content"},
+    **dict.fromkeys(["shipped.py", "protocols/degraded_test.py"], frozenset({"perceptual", "adversarial"})),
     "finetune.py": SR_LOSSES,
     "baselines/srgan.py": {"image_consistency", "edge_consistency"},
     **{

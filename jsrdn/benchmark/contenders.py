@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from jsrdn.config import Runtime
-from jsrdn.engine.hardware import DTYPES, Hardware, keep_freed_memory
+from jsrdn.engine.hardware import DTYPES, Hardware
 from jsrdn.evaluation.detection import detection_scores
 from jsrdn.inference.predictor import Options, Predictor
 from jsrdn.inference.results import ResultFolder
@@ -78,11 +78,6 @@ def _area(task: Task) -> int:
     return image.width * image.height
 
 
-def _as_the_command_loads(task: Task) -> Predictor:
-    keep_freed_memory()
-    return Predictor(task.model, task.runtime)
-
-
 def _paper_generator() -> RRDBNet:
     """Its time does not depend on its weights, so they are drawn."""
     torch.manual_seed(0)
@@ -98,7 +93,6 @@ def _generator_flops(task: Task) -> int:
 @torch.no_grad()
 def convolution(task: Task) -> Timing:
     """One large 3×3 convolution: the most that this machine does."""
-    keep_freed_memory()
     hardware = Hardware.choose(task.runtime)
     side, dtype = CONV_SIDES[hardware.device], DTYPES[hardware.precision]
     layer = hardware.place(nn.Conv2d(CONV_WIDTH, CONV_WIDTH, 3, padding=1)).to(dtype)
@@ -107,7 +101,6 @@ def convolution(task: Task) -> Timing:
 
 
 def our_esrgan(task: Task) -> Timing:
-    keep_freed_memory()
     hardware = Hardware.choose(task.runtime)
     network, lr = hardware.place(_paper_generator()), to_tensor([_pixels_of(task)], hardware.device)
     with hardware.autocast():
@@ -145,7 +138,7 @@ class _Stopwatch:
 
 def our_predict(task: Task) -> Timing:
     """From the file to all its results, with the model loaded."""
-    predictor = _as_the_command_loads(task)
+    predictor = Predictor(task.model, task.runtime)
     folder = ResultFolder(task.scene.with_suffix(""), [task.scene], overwrite=True)
     watch = _Stopwatch(predictor)
 
@@ -160,7 +153,7 @@ def our_predict(task: Task) -> Timing:
 
 def our_forward(task: Task) -> Timing:
     """One tile through SR and the detector, to its boxes."""
-    predictor = _as_the_command_loads(task)
+    predictor = Predictor(task.model, task.runtime)
     model, lr = (
         predictor.model.requires_grad_(False),
         to_tensor([_pixels_of(task)], predictor.hardware.device),
@@ -203,7 +196,7 @@ def _with_ap(task: Task, work: Callable[[], Detections]) -> Timing:
 
 
 def our_slicing(task: Task) -> Timing:
-    predictor = _as_the_command_loads(task)
+    predictor = Predictor(task.model, task.runtime)
 
     def work() -> Detections:
         with predictor.opened(task.scene, Options(image=False)) as job:
@@ -215,6 +208,6 @@ def our_slicing(task: Task) -> Timing:
 def sahis_slicing(task: Task) -> Timing:
     from jsrdn.benchmark.peers import sahi_detect
 
-    predictor = _as_the_command_loads(task)
+    predictor = Predictor(task.model, task.runtime)
     threshold = predictor.description.score_threshold
     return _with_ap(task, lambda: sahi_detect(_detector(predictor), _pixels_of(task), threshold))

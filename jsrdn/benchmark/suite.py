@@ -95,7 +95,7 @@ def _with_peak(entry: Entry, task: Task) -> tuple[Timing, int]:
 
 
 def _in_its_own_process(entry: Entry, task: Task) -> tuple[Timing, int]:
-    """So that none inherits another's peak memory or allocator."""
+    """So that none inherits another's peak memory."""
     try:
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             return pool.submit(_with_peak, entry, task).result()

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from jsrdn import __version__
-from jsrdn.cli.options import add_hardware_arguments, positive_int
+from jsrdn.cli.options import add_hardware_arguments, positive_int, use_huge_pages
 from jsrdn.errors import UserError
 from jsrdn.files import write_json
 
 MIN_SIDE, MAX_SIDE = 64, 20_000
 NOTES = {
     "flops_per_second": lambda rate: f"{rate / 1e9:.0f} GFLOP/s",
-    "convolution_share": "{:.0%} of the convolution rate".format,
-    "network_share": "{:.0%} of the time in the networks".format,
+    "convolution_share": "{:.0%} of conv. rate".format,
+    "network_share": "{:.0%} in the networks".format,
     "AP": "AP {:.1f}".format,
 }
 
@@ -35,6 +35,7 @@ def run(args: argparse.Namespace) -> None:
         raise UserError(f"--side is {args.side}. Give {MIN_SIDE} to {MAX_SIDE:,} pixels.")
     if args.json and args.json.exists():
         raise UserError(f"{args.json} exists. Choose another --json.")
+    use_huge_pages()  # for the peers too
     from jsrdn.benchmark.suite import has_peers, run_benchmark
     from jsrdn.cli.display import console
     from jsrdn.config import Runtime
@@ -56,16 +57,17 @@ def run(args: argparse.Namespace) -> None:
 def _table(hardware: str, rows: list[dict[str, Any]]) -> Any:
     from rich.table import Column, Table
 
-    figures = (Column(heading, justify="right") for heading in ("pixels a second", "ratio", "peak GB"))
-    caption = "A ratio is over the first row of its work."
-    table = Table("work", "tool", *figures, "", title=hardware, caption=caption)
-    for row in rows:
+    figures = (Column(heading, justify="right") for heading in ("pixels/s", "ratio", "GB"))
+    caption = "A ratio is over the first row of its work. GB is peak memory."
+    table = Table("", *figures, "", title=hardware, caption=caption, box=None)
+    for number, row in enumerate(rows):
+        if not number or row["work"] != rows[number - 1]["work"]:
+            table.add_row(row["work"], style="bold")
         table.add_row(
-            row["work"],
-            f"{row['tool']}, {row['precision']}",
+            f" {row['tool']}, {row['precision']}",
             f"{row['pixels_per_second']:,.0f}",
             f"{row['ratio']:.2f}",
             f"{row['peak_bytes'] / 1e9:.1f}",
-            ", ".join(words(row[key]) for key, words in NOTES.items() if key in row),
+            "\n".join(words(row[key]) for key, words in NOTES.items() if key in row),
         )
     return table

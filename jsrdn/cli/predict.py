@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jsrdn.cli.options import add_hardware_arguments, positive_int
+from jsrdn.cli.options import add_hardware_arguments, positive_int, use_huge_pages
 from jsrdn.errors import UserError, in_words
 
 if TYPE_CHECKING:
@@ -46,9 +46,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    use_huge_pages()
     from jsrdn import load
     from jsrdn.cli.display import console, scene_progress
-    from jsrdn.engine.hardware import keep_freed_memory
     from jsrdn.inference.inputs import SCENE_SUFFIXES, result_names, scenes_in
     from jsrdn.inference.predictor import Options
     from jsrdn.inference.results import ResultFolder
@@ -60,7 +60,6 @@ def run(args: argparse.Namespace) -> None:
     )
     folder = ResultFolder(args.out, names, args.overwrite)
     predictor = load(args.model, device=args.device, precision=args.precision)
-    keep_freed_memory()  # not in `load`, whose process is the user's
     failed = 0
     for path, name in names.items():
         try:

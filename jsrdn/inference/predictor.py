@@ -25,7 +25,7 @@ from jsrdn.raster.resized import resized
 from jsrdn.raster.resolution import choose_route, why_no_objects
 from jsrdn.structures import Window
 
-DEFAULT_TILE = 256  # on a CPU, 384 is 5% faster and passes 2 GB
+DEFAULT_TILE = 256  # on a CPU, 384 is under a tenth faster and takes half a GB more
 MAX_TILE = 2048
 MAX_RESULT_BYTES = 2**33
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 # A scene's pixels, against those that the SR network was trained for.
 TOLERANCE = 1.12  # so little finer or coarser costs no accuracy
+SAME = 1.02  # not worth resampling, which costs time and sharpness
 DIRECT = 0.6  # finer scenes need no SR
 COARSEST = 2.0
 FINEST = 0.01  # times the detector's own pixels: beyond it, the georeferencing is wrong
@@ -28,6 +29,8 @@ def why_no_objects(sides: tuple[float, float], hr_gsd: float, scale: int) -> str
 def choose_route(sides: tuple[float, float], hr_gsd: float, scale: int) -> Route:
     """A fine scene has real detail, which reducing it for the SR network would throw away."""
     across, down = (side / (hr_gsd * scale) for side in sides)
+    if all(1 / SAME <= ratio * scale <= SAME for ratio in (across, down)) and 1 / scale < DIRECT:
+        return Route((1, 1), through_sr=False)
     # In degrees, pixels are not square, and near a pole they are slivers.
     if max(across, down) < DIRECT or min(across, down) < DIRECT / 2:
         return Route((across * scale, down * scale), through_sr=False)
