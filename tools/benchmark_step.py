@@ -8,11 +8,12 @@ from collections.abc import Callable, Sequence
 
 import torch
 
+from jsrdn.allocator import keep_freed_memory
 from jsrdn.cli.options import add_config_arguments, positive_int, settings_from
 from jsrdn.config import Settings
 from jsrdn.datasets.crops import RandomCrops
 from jsrdn.datasets.readers import read_data
-from jsrdn.engine.hardware import Hardware, keep_freed_memory
+from jsrdn.engine.hardware import Hardware
 from jsrdn.engine.optimizers import build_optimizers
 from jsrdn.engine.trainer import Trainer
 from jsrdn.engine.training import build_trainer

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
+from jsrdn.allocator import keep_freed_memory
 from jsrdn.config import Runtime
 from jsrdn.engine.hardware import DTYPES, Hardware
 from jsrdn.evaluation.detection import detection_scores
@@ -93,6 +94,7 @@ def _generator_flops(task: Task) -> int:
 @torch.no_grad()
 def convolution(task: Task) -> Timing:
     """One large 3×3 convolution: the most that this machine does."""
+    keep_freed_memory()  # or page faults would lower the rate
     hardware = Hardware.choose(task.runtime)
     side, dtype = CONV_SIDES[hardware.device], DTYPES[hardware.precision]
     layer = hardware.place(nn.Conv2d(CONV_WIDTH, CONV_WIDTH, 3, padding=1)).to(dtype)

@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from jsrdn.allocator import use_huge_pages
 from jsrdn.benchmark import contenders
 from jsrdn.benchmark.contenders import Task, Timing
 from jsrdn.benchmark.scenes import write_scene
@@ -96,8 +97,10 @@ def _with_peak(entry: Entry, task: Task) -> tuple[Timing, int]:
 
 def _in_its_own_process(entry: Entry, task: Task) -> tuple[Timing, int]:
     """So that none inherits another's peak memory."""
+    # As `predict` runs. The peers keep their defaults, but in slicing the detector must be the same.
+    prepare = use_huge_pages if entry.tool == "jsrdn" or entry.work == "slicing" else None
     try:
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        with ProcessPoolExecutor(1, get_context("spawn"), prepare) as pool:
             return pool.submit(_with_peak, entry, task).result()
     except BrokenProcessPool as error:
         raise UserError(f"The process that timed {entry.tool} was killed. Free some memory.") from error

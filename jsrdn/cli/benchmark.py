@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from jsrdn import __version__
-from jsrdn.cli.options import add_hardware_arguments, positive_int, use_huge_pages
+from jsrdn.cli.options import add_hardware_arguments, positive_int
 from jsrdn.errors import UserError
 from jsrdn.files import write_json
 
@@ -35,7 +35,6 @@ def run(args: argparse.Namespace) -> None:
         raise UserError(f"--side is {args.side}. Give {MIN_SIDE} to {MAX_SIDE:,} pixels.")
     if args.json and args.json.exists():
         raise UserError(f"{args.json} exists. Choose another --json.")
-    use_huge_pages()  # for the peers too
     from jsrdn.benchmark.suite import has_peers, run_benchmark
     from jsrdn.cli.display import console
     from jsrdn.config import Runtime

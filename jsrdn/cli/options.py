@@ -1,8 +1,7 @@
-"""The arguments and the set-up that commands share."""
+"""The arguments that commands share."""
 
 import argparse
 import ast
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,14 +33,6 @@ def _option(text: str) -> tuple[str, Any]:
 def add_hardware_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
     parser.add_argument("--precision", choices=["auto", "fp32", "bf16", "fp16"], default="auto")
-
-
-def use_huge_pages() -> None:
-    """On Linux, torch then faults its large maps in far sooner. It reads this at its first tensor.
-
-    Keeping freed memory, as training does, is a little faster, but tiles of many shapes fragment it.
-    """
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
 def add_config_arguments(parser: argparse.ArgumentParser) -> None:

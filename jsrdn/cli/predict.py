@@ -6,7 +6,8 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jsrdn.cli.options import add_hardware_arguments, positive_int, use_huge_pages
+from jsrdn.allocator import use_huge_pages
+from jsrdn.cli.options import add_hardware_arguments, positive_int
 from jsrdn.errors import UserError, in_words
 
 if TYPE_CHECKING:

@@ -1,8 +1,6 @@
 """The fastest right way to run on this machine."""
 
-import ctypes
 import os
-import platform
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -21,15 +19,6 @@ Module = TypeVar("Module", bound=nn.Module)
 def cpu_has_bf16() -> bool:
     """Without these instructions bf16 is emulated, and slower than fp32."""
     return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-
-
-def keep_freed_memory() -> None:
-    """glibc hands large blocks back to the system, so every step would fault its activations in anew."""
-    if platform.libc_ver()[0] == "glibc":
-        m_trim_threshold, m_mmap_max = -1, -4
-        libc = ctypes.CDLL(None)
-        libc.mallopt(m_trim_threshold, 2**31 - 1)
-        libc.mallopt(m_mmap_max, 0)
 
 
 @dataclass(frozen=True)

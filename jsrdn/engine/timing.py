@@ -10,10 +10,11 @@ from typing import Any
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from jsrdn.allocator import keep_freed_memory
 from jsrdn.config import Schedule, Settings
 from jsrdn.datasets.crops import RandomCrops
 from jsrdn.datasets.records import DataSet
-from jsrdn.engine.hardware import Hardware, keep_freed_memory
+from jsrdn.engine.hardware import Hardware
 from jsrdn.engine.optimizers import build_optimizers, lr_factor
 from jsrdn.engine.training import build_trainer, steps_of
 from jsrdn.files import read_json, write_json

@@ -13,11 +13,12 @@ from mmengine.logging import MMLogger
 from mmengine.visualization import Visualizer
 from torch.utils.data import DataLoader
 
+from jsrdn.allocator import keep_freed_memory
 from jsrdn.config import Network, Schedule, Settings
 from jsrdn.datasets.crops import RandomCrops, plain_crops
 from jsrdn.datasets.records import DataSet
 from jsrdn.engine.checkpoint import CHECKPOINT, FINAL, load_checkpoint
-from jsrdn.engine.hardware import Hardware, keep_freed_memory
+from jsrdn.engine.hardware import Hardware
 from jsrdn.engine.hooks import SampleHook, SaveHook, ScheduleHook
 from jsrdn.engine.optimizers import build_optimizers
 from jsrdn.engine.runner import QuietRunner, ResumingLoop

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from torch.utils.flop_counter import FlopCounterMode
 
+from jsrdn.allocator import keep_freed_memory
 from jsrdn.datasets.records import Record, make_sample
-from jsrdn.engine.hardware import Hardware, keep_freed_memory
+from jsrdn.engine.hardware import Hardware
 from jsrdn.engine.testing import load_model
 from jsrdn.engine.timing import median_seconds
 from jsrdn.files import read_json, write_json
