@@ -158,7 +158,7 @@ def test_the_report_stands_alone_in_a_browser_and_names_stay_text(finished, tmp_
         assert page.locator("tbody th").all_inner_texts() == [MARKUP, "ceiling", FORMULA]
         assert "<b>cars" in page.inner_text("body")
         assert page.locator("script").count() == 0
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 300)") == [True] * 6
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 300)") == [True] * 7
         assert "6 places" in page.inner_text("#units")
         page.set_viewport_size({"width": 420, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= 420
