@@ -169,9 +169,12 @@ def our_forward(task: Task) -> Timing:
 
 
 def _detector(predictor: Predictor) -> Callable[[np.ndarray], Detections]:
+    """As `predict` runs it, so that only the slicing differs."""
+
     def detect(pixels: np.ndarray) -> Detections:
+        images = to_tensor([pixels], predictor.hardware.device)
         with predictor.hardware.autocast():
-            return predictor.model.detect(to_tensor([pixels], predictor.hardware.device))[0]
+            return predictor.model.detect(images, predictor.description.score_threshold)[0]
 
     return detect
 
@@ -186,7 +189,7 @@ def assembled(task: Task, esrgan: bool) -> Timing:
 
     def work() -> Detections:
         image = to_pixels(enlarge(to_tensor([pixels], predictor.hardware.device))[0], pixels)
-        return sahi_detect(_detector(predictor), image, predictor.description.score_threshold)
+        return sahi_detect(_detector(predictor), image)
 
     return Timing(_area(task), _timed(work, task.repeats)[0])
 
@@ -211,5 +214,4 @@ def sahis_slicing(task: Task) -> Timing:
     from jsrdn.benchmark.peers import sahi_detect
 
     predictor = Predictor(task.model, task.runtime)
-    threshold = predictor.description.score_threshold
-    return _with_ap(task, lambda: sahi_detect(_detector(predictor), _pixels_of(task), threshold))
+    return _with_ap(task, lambda: sahi_detect(_detector(predictor), _pixels_of(task)))

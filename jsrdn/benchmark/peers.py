@@ -53,19 +53,15 @@ class _OurDetector(DetectionModel):
         self._object_prediction_list_per_image = [
             [
                 ObjectPrediction(box.tolist(), int(label), str(label), score=float(score), **place)
-                for box, score, label in zip(
-                    *found.select(found.scores >= self.confidence_threshold), strict=True
-                )
+                for box, score, label in zip(*found, strict=True)
             ]
         ]
 
 
 @torch.no_grad()
-def sahi_detect(
-    detect: Callable[[np.ndarray], Detections], image: np.ndarray, threshold: float
-) -> Detections:
+def sahi_detect(detect: Callable[[np.ndarray], Detections], image: np.ndarray) -> Detections:
     """Without SAHI's further pass over the whole image, which only large objects need."""
-    model = _OurDetector(model=detect, confidence_threshold=threshold, device="cpu")
+    model = _OurDetector(model=detect, device="cpu")
     found = get_sliced_prediction(
         image, model, SLICE, SLICE, perform_standard_pred=False, verbose=0
     ).object_prediction_list
