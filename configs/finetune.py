@@ -1,8 +1,8 @@
 # Teaches the shipped model's detector your own labels: jsrdn train finetune.py --init shipped --data DIR
-_base_ = "jsrdn_compact.py"
+_base_ = "jsrdn_fast.py"
 
-# Coarse scenes have no finer detail for the SR network to learn from.
-model = dict(frozen=["sr"])
+# Coarse scenes have no finer detail for the SR network to learn from, or for a teacher to see.
+model = dict(frozen=["sr"], teacher_weight=0.0)
 data = dict(resample=dict(gsd=0.18, scale=4), direct=0.35)
 schedule = dict(warmup_iters=0, joint_iters=600, val_interval=200, checkpoint_interval=100)
-optimizers = dict(detector=dict(lr=2e-4))
+optimizers = dict(detector=dict(lr=1e-3))

@@ -1,8 +1,6 @@
 # The model that `jsrdn predict` uses by default. tools/make_shipped_data.py makes its data.
-_base_ = "jsrdn_compact.py"
+_base_ = "jsrdn_fast.py"
 
-# No GAN and no perceptual loss: an analyst wants no invented texture, and their time buys more steps.
-model = dict(discriminator=None, losses=dict(perceptual=None, adversarial=None), joint_only=[])
 data = dict(
     root="data/shipped",
     gsd=0.18,  # the middle of what it sees: 20 cm and about 14 cm, zoomed both ways
@@ -42,10 +40,17 @@ data = dict(
         dict(type="ToGray", p=0.1),
     ],
     degrade=[
-        dict(type="GaussianBlur", sigma_limit=(0.3, 0.8), blur_limit=(5, 5), p=0.25),
-        dict(type="GaussNoise", std_range=(0.004, 0.025), p=0.25),
-        dict(type="ImageCompression", quality_range=(60, 95), p=0.25),
+        # Half the crops stay clean. The others mostly get several faults at once, as a sensor gives them.
+        dict(
+            type="Sequential",
+            transforms=[
+                dict(type="GaussianBlur", sigma_limit=(0.3, 0.8), blur_limit=(5, 5), p=0.65),
+                dict(type="GaussNoise", std_range=(0.004, 0.025), p=0.65),
+                dict(type="ImageCompression", quality_range=(60, 95), p=0.65),
+            ],
+            p=0.5,
+        )
     ],
     direct=0.35,
 )
-schedule = dict(warmup_iters=1_500, joint_iters=6_000, val_interval=2_500, checkpoint_interval=250)
+schedule = dict(warmup_iters=2_400, joint_iters=4_400, val_interval=2_400)

@@ -12,6 +12,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -59,6 +60,16 @@ class ModelSettings(Section):
     losses: LossSettings = LossSettings()
     joint_only: list[str] = []
     cut_detection_gradient: bool = False
+    hr_warmup: bool = False
+    teacher_weight: NonNegativeFloat = 0.0
+
+    @property
+    def detector_learns(self) -> bool:
+        return self.detector is not None and "detector" not in self.frozen
+
+    @property
+    def detector_warms_up(self) -> bool:
+        return self.hr_warmup and self.detector_learns
 
     @model_validator(mode="after")
     def _check_loss_names(self) -> Self:
@@ -158,7 +169,7 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _check_phases(self) -> Self:
-        if self.schedule.only == "warmup" and self.model.detector is not None:
+        if self.schedule.only == "warmup" and self.model.detector and not self.model.detector_warms_up:
             raise ValueError("a warm-up alone would leave the detector untrained. Set model.detector=None")
         return self
 

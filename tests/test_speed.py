@@ -73,7 +73,7 @@ def test_folding_and_dropping_weak_boxes_early_change_no_box(shipped, tmp_path):
     assert 5 < len(expected.boxes) < len(every.boxes)
     assert fast.boxes == pytest.approx(expected.boxes, abs=1e-2)
     assert len(shipped.model.detect(image)[0].boxes) == len(every.boxes)
-    assert norms_in(shipped.model) == 0
+    assert norms_in(shipped.model.detector.net.backbone) == 0
 
 
 @pytest.mark.parametrize(("scale", "bands"), [(4, 3), (3, 1), (2, 5)])
@@ -102,7 +102,7 @@ def test_sahi_puts_each_slices_boxes_in_their_place():
         boxes = [[columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]] if len(rows) else []
         return Detections(np.reshape(boxes, (-1, 4)), np.full(len(boxes), 0.9), np.zeros(len(boxes), int))
 
-    assert peers.sahi_detect(detect, image, 0.5).boxes.tolist() == [[900, 1300, 930, 1320]]
+    assert peers.sahi_detect(detect, image).boxes.tolist() == [[900, 1300, 930, 1320]]
 
 
 def test_a_scene_of_the_detectors_resolution_is_not_resampled():
@@ -171,7 +171,7 @@ def test_the_command_refuses_before_it_works(refusal, tmp_path):
 def planned(name):
     plan = make_plan(load_study(CONFIGS / "studies" / name), CONFIGS / "studies")
     assert not plan.refused
-    return {name: row.settings for name, row in plan.rows.items()}
+    return plan.rows
 
 
 def flops_of(settings):
@@ -183,16 +183,18 @@ def flops_of(settings):
 
 def test_the_fast_studys_controls_get_all_that_our_detector_gets():
     rows = planned("fast.py")
-    ours = rows["end to end"]
-    for name in ("ceiling", "control", "separate", "control of equal FLOPs"):
-        other = rows[name]
+    warmup, ours = rows.pop("warm-up"), rows["end to end"].settings
+    for name, row in rows.items():
+        other = row.settings
         assert (other.model.detector == ours.model.detector) == ("FLOPs" not in name)
         assert (other.optimizers, other.data.augment) == (ours.optimizers, ours.data.augment)
-        assert other.schedule.joint_iters == ours.schedule.joint_iters
-    assert flops_of(rows["control of equal FLOPs"]) == pytest.approx(flops_of(ours), rel=0.03)
+        assert (other.model.teacher_weight == ours.model.teacher_weight) == ("never" not in name)
+        inherited = warmup.detector_steps if row.spec.detector_from else 0
+        assert inherited + row.detector_steps == ours.schedule.iters
+    assert 1 <= flops_of(rows["control of equal FLOPs"].settings) / flops_of(ours) < 1.05
 
 
 def test_the_study_of_ideas_leads_from_the_compact_detector_to_the_fast_one():
     rows = planned("fast_ideas.py")
-    for row, config in (("the compact detector", "jsrdn_compact.py"), ("a finer head", "jsrdn_fast.py")):
-        assert rows[row].model.detector == load_settings(CONFIGS / config).model.detector
+    for row, config in (("the compact detector", "jsrdn_compact.py"), ("one level", "jsrdn_fast.py")):
+        assert rows[row].settings.model.detector == load_settings(CONFIGS / config).model.detector

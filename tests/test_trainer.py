@@ -28,8 +28,7 @@ LOSSES_LEFT_OUT = {
     "ablation/no_gan.py": {"adversarial"},
     "ablation/no_perceptual.py": {"perceptual"},
     "jsrdn_demo.py": {"perceptual"},
-    "jsrdn_fast.py": SR_LOSSES - {"content"},
-    **dict.fromkeys(["shipped.py", "protocols/degraded_test.py"], frozenset({"perceptual", "adversarial"})),
+    **dict.fromkeys(["jsrdn_fast.py", "shipped.py", "protocols/degraded_test.py"], SR_LOSSES - {"content"}),
     "finetune.py": SR_LOSSES,
     "baselines/srgan.py": {"image_consistency", "edge_consistency"},
     **{

@@ -3,27 +3,38 @@ title = "The fast recipe"
 replace = {"jsrdn_compact.py": "jsrdn_fast.py"}
 
 _fast = "jsrdn_fast.py"
-# The backbone's third stage costs about what the SR network does.
+# The backbone's third stage and a wider head cost a little more than the SR network does.
 _third_stage = {
     "model.detector.backbone.out_indices": (1, 2, 3),
     "model.detector.neck.in_channels": [64, 128, 256],
-    "model.detector.neck.num_outs": 3,
-    "model.detector.bbox_head.anchor_generator.strides": [4, 8, 16],
+    "model.detector.neck.out_channels": 40,
+    "model.detector.bbox_head.in_channels": 40,
+    "model.detector.bbox_head.feat_channels": 40,
 }
+_no_hr = {
+    "model.hr_warmup": False,
+    "model.teacher_weight": 0.0,
+    "schedule.warmup_iters": 0,
+    "schedule.joint_iters": 1_800,  # those of both phases
+}
+# In the warm-up the detector sees HR whatever the SR network is, so one warm-up serves all these rows.
+_warm = dict(detector_from="warm-up", options={"schedule.only": "joint"}, seeds=3)
 
 rows = {
-    "ceiling": dict(config="protocols/ceiling.py", seeds=3),
-    "control": dict(config="ablation/control.py", seeds=3),
+    "warm-up": dict(config=_fast, options={"schedule.only": "warmup"}),
+    "ceiling": dict(config="protocols/ceiling.py", **_warm),
+    "control": dict(config="ablation/control.py", **_warm),
+    "end to end": dict(config=_fast, sr_from="warm-up", **_warm),
+    "separate": dict(config="protocols/separate.py", sr_from="warm-up", **_warm),
     "control of equal FLOPs": dict(config="ablation/control.py", options=_third_stage, seeds=3),
-    "SR warm-up": dict(config=_fast, options={"schedule.only": "warmup", "model.detector": None}),
-    "separate": dict(config="protocols/separate.py", sr_from="SR warm-up", seeds=3),
-    "end to end": dict(config=_fast, sr_from="SR warm-up", options={"schedule.only": "joint"}, seeds=3),
+    "control that never sees HR": dict(config="ablation/control.py", options=_no_hr, seeds=3),
 }
 ceiling, control = "ceiling", "control"
-tables = {"1": dict(title="Accuracy", rows=[_name for _name in rows if _name != "SR warm-up"])}
+tables = {"1": dict(title="Accuracy", rows=list(rows)[1:])}
 claims = [
     dict(row="end to end", over="control"),
     dict(row="end to end", over="control", metric="PSNR"),
     dict(row="end to end", over="control of equal FLOPs"),
+    dict(row="end to end", over="control that never sees HR"),
     dict(row="end to end", over="separate"),
 ]

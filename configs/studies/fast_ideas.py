@@ -1,6 +1,11 @@
 # What each choice of jsrdn_fast.py adds, on a short schedule. Run it with --split val.
 title = "From the compact model to the fast one"
-options = {"schedule.warmup_iters": 1_000, "schedule.joint_iters": 600}
+options = {
+    "schedule.warmup_iters": 1_000,
+    "schedule.joint_iters": 600,
+    "model.hr_warmup": False,
+    "model.teacher_weight": 0.0,
+}
 
 _fast = "jsrdn_fast.py"
 _plain_crops = [
@@ -15,8 +20,18 @@ _rrdbs = dict(type="RRDBNet", width=32, blocks=2, growth=16, upsampler="subpixel
 
 # Each of these takes one more choice back.
 _bicubic = {"model.sr": dict(type="Bicubic", scale=4)}
-_coarse = {
+_fine = {
     **_bicubic,
+    "optimizers.detector.lr": 3e-3,
+    "model.detector.neck": dict(type="FPN", in_channels=[64, 128], out_channels=32, num_outs=2),
+    "model.detector.bbox_head.norm_cfg": None,
+    "model.detector.bbox_head.reg_max": 8,
+    "model.detector.bbox_head.anchor_generator.scales": [5],
+    "model.detector.bbox_head.anchor_generator.strides": [4, 8],
+    "model.detector.train_cfg.assigner.topk": 9,
+}
+_coarse = {
+    **_fine,
     "optimizers.detector.lr": 2e-3,
     "model.detector.backbone.out_indices": (2,),
     "model.detector.neck": dict(type="FPN", in_channels=[128], out_channels=64, num_outs=1),
@@ -33,6 +48,11 @@ _deep = {
 }
 _adam = {**_deep, "optimizers.detector.type": "AdamW", "optimizers.detector.lr": 1e-3}
 
+_joint = {"schedule.only": "joint"}
+_taught = {**_joint, "model.teacher_weight": 2.0}
+_hr = {"model.sr": dict(type="Bicubic", scale=1), "data.crop_scale": 4}
+_from_hr = dict(config=_fast, detector_from="HR")
+
 rows = {
     "two RRDBs": dict(config=_fast, options={**_adam_sr, "model.sr": _rrdbs}),
     "plain convolutions": dict(config=_fast, options=_adam_sr),
@@ -41,14 +61,18 @@ rows = {
     "colour jitter": dict(config=_fast, options=_adam),
     "Muon for the detector": dict(config=_fast, options=_deep),
     "no third stage": dict(config=_fast, options=_coarse),
-    "a finer head": dict(config=_fast, options=_bicubic),
+    "a finer head": dict(config=_fast, options=_fine),
+    "one level": dict(config=_fast, options=_bicubic),
     "SR warm-up": dict(config=_fast, options=_sr_alone),
-    "SR, end to end": dict(config=_fast, sr_from="SR warm-up", options={"schedule.only": "joint"}),
-    "HR": dict(config=_fast, options={"model.sr": dict(type="Bicubic", scale=1), "data.crop_scale": 4}),
+    "SR, end to end": dict(config=_fast, sr_from="SR warm-up", options=_joint),
+    "HR": dict(config=_fast, options=_hr),
+    "SR, HR warm-up": dict(**_from_hr, sr_from="SR warm-up", options=_joint),
+    "SR, taught": dict(**_from_hr, sr_from="SR warm-up", options=_taught),
+    "bicubic, taught": dict(**_from_hr, options={**_taught, **_bicubic}),
 }
-ceiling, control = "HR", "a finer head"
+ceiling, control = "HR", "one level"
 tables = {
     "1": dict(title="The SR network alone", rows=list(rows)[:3]),
-    "2": dict(title="The detector", rows=[*list(rows)[3:8], "SR, end to end", "HR"]),
+    "2": dict(title="The detector", rows=[_name for _name in list(rows)[3:] if _name != "SR warm-up"]),
 }
-claims = [dict(row="SR, end to end", over=control)]
+claims = [dict(row="SR, end to end", over=control), dict(row="SR, taught", over="bicubic, taught")]

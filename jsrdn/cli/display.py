@@ -136,7 +136,7 @@ class ProgressHook(Hook):
     def __init__(self, progress: Progress, schedule: Schedule) -> None:
         self.progress = progress
         self.phases = {
-            False: ("SR warm-up", 0, schedule.warmup_iters),
+            False: ("warm-up", 0, schedule.warmup_iters),
             True: ("joint", schedule.warmup_iters, schedule.iters),
         }
         self.tasks: dict[bool, Any] = {}

@@ -1,4 +1,4 @@
-"""Train a model: SR warm-up, then SR and detector together."""
+"""Train a model: a warm-up, then SR and detector together."""
 
 import argparse
 from pathlib import Path

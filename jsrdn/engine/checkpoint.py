@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.optim import OptimWrapperDict
-from torch import Tensor
+from torch import Tensor, nn
 
 from jsrdn.config import first_difference
 from jsrdn.engine.trainer import Trainer
@@ -13,8 +13,13 @@ from jsrdn.models.model_file import TRAINING_PREFIX, Description, ModelFile
 
 CHECKPOINT = "checkpoint.safetensors"
 FINAL = "final.safetensors"
-DISCRIMINATOR = f"{TRAINING_PREFIX}discriminator."
 OPTIMIZER = f"{TRAINING_PREFIX}optimizer."
+
+
+def _training_networks(trainer: Trainer) -> dict[str, nn.Module]:
+    """By the prefix of their tensors."""
+    networks = {"discriminator": trainer.discriminator, "teacher": trainer.teacher}
+    return {f"{TRAINING_PREFIX}{name}.": each for name, each in networks.items() if each is not None}
 
 
 def save_checkpoint(
@@ -22,8 +27,8 @@ def save_checkpoint(
 ) -> None:
     """`run` identifies the config and the data; only the same run may resume."""
     tensors = dict(trainer.deployed.state_dict())
-    if trainer.discriminator is not None:
-        tensors |= trainer.discriminator.state_dict(prefix=DISCRIMINATOR)
+    for prefix, network in _training_networks(trainer).items():
+        tensors |= network.state_dict(prefix=prefix)
     for name, wrapper in optimizers.items():
         for index, state in wrapper.optimizer.state_dict()["state"].items():
             tensors |= {f"{OPTIMIZER}{name}.{index}.{k}": v for k, v in state.items() if v is not None}
@@ -43,8 +48,8 @@ def load_checkpoint(path: Path, trainer: Trainer, optimizers: OptimWrapperDict, 
             "Resume with the config, options and data that it started with, or use a new --work-dir."
         )
     file.load_into(trainer.deployed)
-    if trainer.discriminator is not None:
-        file.fill(trainer.discriminator, file.under(DISCRIMINATOR))
+    for prefix, network in _training_networks(trainer).items():
+        file.fill(network, file.under(prefix))
     for name, wrapper in optimizers.items():
         optimizer = wrapper.optimizer
         weights = optimizer.param_groups[0]["params"]

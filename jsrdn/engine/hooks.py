@@ -74,7 +74,7 @@ class SampleHook(Hook):
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
         trainer, threshold = runner.model, (metrics or {}).get("score_threshold", DEFAULT_THRESHOLD)
         with trainer.hardware.autocast():
-            predictions = trainer.deployed([sample.lr for sample in self.samples], detect=trainer.joint)
+            predictions = trainer.deployed([sample.lr for sample in self.samples], detect=trainer.detecting)
         strips = [
             draw_strip(*pair, threshold, trainer.deployed.bands)
             for pair in zip(self.samples, predictions, strict=True)

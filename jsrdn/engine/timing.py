@@ -60,7 +60,7 @@ def estimate_training_seconds(settings: Settings, data: DataSet) -> float:
             group["lr"] *= lr_factor(schedule, name, 0)
     crops = RandomCrops(data.split("train"), settings.data, trainer.deployed.sr.scale, settings.seed, batch)
     samples = [crops[index] for index in range(batch)]
-    steps = steps_of(schedule, trainer.sr_learns, "detector" in trainer.parts())
+    steps = steps_of(settings, trainer.sr_learns)
     warmup = len(range(steps.start, schedule.warmup_iters))
     total = 0.0
     for trainer.joint, count in ((False, warmup), (True, len(steps) - warmup)):

@@ -1,6 +1,7 @@
 """The deployed model together with what only training needs: the discriminator and the losses."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 
 from jsrdn.config import ModelSettings
 from jsrdn.engine.hardware import Hardware
+from jsrdn.engine.teacher import Teacher
 from jsrdn.errors import UserError
 from jsrdn.models.losses import ImageLoss, WassersteinLoss
 from jsrdn.models.sr_detector import SRDetector
@@ -21,7 +23,7 @@ ADVERSARIAL = "adversarial"
 
 
 class Trainer(BaseModel):
-    """While `joint` is False the SR network trains alone; then the other losses join in."""
+    """While `joint` is False the SR network trains alone, and perhaps the detector on HR beside it."""
 
     def __init__(self, deployed: SRDetector, settings: ModelSettings, hardware: Hardware) -> None:
         super().__init__()
@@ -29,6 +31,11 @@ class Trainer(BaseModel):
         self.joint = True
         self.joint_only, self.cut_detection_gradient = settings.joint_only, settings.cut_detection_gradient
         self.frozen = [network for name in settings.frozen if (network := getattr(deployed, name))]
+        self.detector_warms_up = settings.detector_warms_up
+        self.teacher: Teacher | None = None
+        if settings.teacher_weight and deployed.detector and settings.detector_learns:
+            self.teacher = Teacher(deployed.detector, settings.teacher_weight)
+            self.frozen.append(self.teacher)
         for network in self.frozen:
             network.requires_grad_(False)
         self.sr_learns = _learns(deployed.sr)
@@ -76,6 +83,10 @@ class Trainer(BaseModel):
     def init_weights(self) -> None:
         """Every weight is in place before the Runner starts, and it must not draw them again."""
 
+    @property
+    def detecting(self) -> bool:
+        return self.deployed.detector is not None and (self.joint or self.detector_warms_up)
+
     def parts(self) -> dict[str, nn.Module]:
         """The networks that learn, each under the name of its optimiser."""
         parts = {
@@ -96,15 +107,24 @@ class Trainer(BaseModel):
         discriminator_loss = None
         if ADVERSARIAL in active:
             terms[ADVERSARIAL], discriminator_loss = self._adversarial_losses(scored.coarse, hr)
-        if self.joint and self.deployed.detector:
+        if self.detecting:
             # Before the detector, which would trip over NaN boxes without saying where they came from.
             _require_finite(terms)
-            image = output.image.detach() if self.cut_detection_gradient else output.image
-            detection = self.deployed.detection_losses(
-                _with_direct_views(image, batch), [sample.objects for sample in batch]
-            )
+            detection = self._detection_losses(output.image, hr, batch)
             terms |= {f"detection.{name}": value for name, value in detection.items()}
         return terms, discriminator_loss
+
+    def _detection_losses(self, image: Tensor, hr: Tensor, batch: Sequence[Sample]) -> dict[str, Tensor]:
+        objects, detector = [sample.objects for sample in batch], self.deployed.detector
+        assert detector is not None
+        if not self.joint:
+            return self.deployed.detection_losses(hr, objects)
+        image = _with_direct_views(image.detach() if self.cut_detection_gradient else image, batch)
+        own_losses = partial(self.deployed.detection_losses, image, objects)
+        if self.teacher is None:
+            return own_losses()
+        step = self.deployed.sr.detector_step
+        return self.teacher.lesson(detector, own_losses, hr[..., ::step, ::step])
 
     def _adversarial_losses(self, fake: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
         assert self.discriminator is not None
@@ -123,7 +143,7 @@ class Trainer(BaseModel):
             terms, discriminator_loss = self(data)
         total = torch.stack(list(terms.values())).sum()
         learning = [
-            name for name in ("sr", "detector") if name in optim_wrapper and (self.joint or name == "sr")
+            name for name in ("sr", "detector") if name in optim_wrapper and (self.detecting or name == "sr")
         ]
         objective = total
         if discriminator_loss is not None:
@@ -149,7 +169,7 @@ class Trainer(BaseModel):
 
     def val_step(self, data: Sequence[Tile]) -> list[Prediction]:
         with self.hardware.autocast():
-            return self.deployed([tile.sample.lr for tile in data], detect=self.joint)
+            return self.deployed([tile.sample.lr for tile in data], detect=self.detecting)
 
 
 def _learns(network: nn.Module) -> bool:

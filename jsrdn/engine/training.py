@@ -98,8 +98,14 @@ def train(
     keep_freed_memory()
     if not resuming:
         _load_starts(trainer.deployed, settings, starts)
-    steps = steps_of(schedule, trainer.sr_learns, "detector" in trainer.parts())
+    steps = steps_of(settings, trainer.sr_learns)
     _check_losses(trainer, schedule, steps)
+    warmed_up = trainer.detector_warms_up and schedule.warmup_iters > 0
+    if trainer.teacher and not (warmed_up or resuming or "detector" in starts):
+        raise UserError(
+            "The teacher would be an untrained detector. Give it a warm-up with model.hr_warmup, "
+            "start from --init-detector, or set model.teacher_weight=0."
+        )
     if trainer.sr_learns and (coarse := next((r for r in train_records if not r.real_hr), None)):
         raise UserError(
             f"{coarse.image.path} is coarser than data.resample.gsd, so it has no detail for SR to learn. "
@@ -170,16 +176,20 @@ def train(
     return saver.metrics
 
 
-def steps_of(schedule: Schedule, sr_learns: bool, detector_learns: bool) -> range:
+def steps_of(settings: Settings, sr_learns: bool) -> range:
     """A run that skips the warm-up keeps the joint phase's step numbers, and so sees the same crops."""
+    schedule, model = settings.schedule, settings.model
     last = schedule.warmup_iters if schedule.only == "warmup" else schedule.iters
-    if not (sr_learns or detector_learns):
+    if not (sr_learns or model.detector_learns):
         return range(last, last)
-    return range(0 if sr_learns and schedule.only != "joint" else schedule.warmup_iters, last)
+    warms_up = (sr_learns or model.detector_warms_up) and schedule.only != "joint"
+    return range(0 if warms_up else schedule.warmup_iters, last)
 
 
 def _load_starts(model: SRDetector, settings: Settings, starts: Mapping[Network, ModelFile]) -> None:
-    needed = {*settings.model.frozen, *(["sr"] if settings.schedule.only == "joint" else [])}
+    needed = set(settings.model.frozen)
+    if settings.schedule.only == "joint":
+        needed |= {"sr", "detector"} if settings.model.detector_warms_up else {"sr"}
     for name, flag in START_FLAGS.items():
         if (network := getattr(model, name)) is None:
             continue

@@ -7,7 +7,6 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 import torchvision
-from mmdet.models import GFLHead
 from torch import Tensor, nn
 
 from jsrdn.errors import UserError, first_line
@@ -58,7 +57,7 @@ class _Graph(nn.Module):
 
 def write_onnx(file: ModelFile, out: Path) -> None:
     model = file.build()
-    if model.detector and type(getattr(model.detector.net, "bbox_head", None)) is not GFLHead:
+    if model.detector and not model.detector.is_gfl:
         raise UserError(
             f"Of detectors, only GFL can be written as ONNX, and {file.path} has another. "
             "Add --sr-only, or export to .safetensors."

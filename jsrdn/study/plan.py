@@ -22,12 +22,15 @@ class PlannedRow:
     sr_learns: bool
 
     @property
-    def detector_learns(self) -> bool:
-        return self.settings.model.detector is not None and "detector" not in self.settings.model.frozen
+    def steps(self) -> int:
+        return len(steps_of(self.settings, self.sr_learns))
 
     @property
-    def steps(self) -> int:
-        return len(steps_of(self.settings.schedule, self.sr_learns, self.detector_learns))
+    def detector_steps(self) -> int:
+        model = self.settings.model
+        if model.detector_warms_up:
+            return self.steps
+        return self.settings.schedule.joint_iters if model.detector_learns else 0
 
 
 @dataclass

@@ -111,7 +111,7 @@ class RunStore:
     def load(self, row: PlannedRow, folder: Path, sources: Mapping[Network, Run]) -> Run:
         record = read_json(folder / RECORD)
         sr_steps, sr_seconds = (row.steps, record["seconds"]) if row.sr_learns else (0, 0.0)
-        detector_steps = row.settings.schedule.joint_iters if row.detector_learns else 0
+        detector_steps = row.detector_steps
         converged = record["converged"]
         if sr := sources.get("sr"):
             sr_steps, sr_seconds = sr_steps + sr.sr_steps, sr_seconds + sr.sr_seconds

@@ -6,5 +6,6 @@ import_mmdetection()
 
 from jsrdn.models.detection.backbone import TimmBackbone  # noqa: E402
 from jsrdn.models.detection.bridge import DetectorBridge  # noqa: E402
+from jsrdn.models.detection.neck import FinestLevel  # noqa: E402
 
-__all__ = ["DetectorBridge", "TimmBackbone"]
+__all__ = ["DetectorBridge", "FinestLevel", "TimmBackbone"]

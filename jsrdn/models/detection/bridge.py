@@ -58,10 +58,9 @@ class DetectorBridge(nn.Module):
             values = torch.tensor(wanted.get(name) or default).view(-1, 1, 1) / 255
             self.register_buffer(name, values, persistent=False)
         dense: Any = getattr(self.net, "bbox_head", None)
+        self.is_gfl = type(dense) is GFLHead
         # Only GFL's may be raised to save time: other heads rescore their boxes, or let weak ones vote.
-        self._own_floor = (
-            dense.test_cfg.get("score_thr") if type(dense) is GFLHead and dense.test_cfg else None
-        )
+        self._own_floor = dense.test_cfg.get("score_thr") if self.is_gfl and dense.test_cfg else None
         priors = getattr(dense, "prior_generator", None)
         cell = max(map(max, priors.strides)) if priors else MAX_MARGIN
         self.margin = min(MAX_MARGIN, max(MIN_MARGIN, MARGIN_CELLS * cell))
@@ -109,6 +108,10 @@ class DetectorBridge(nn.Module):
         results = [result.pred_instances.numpy() for result in self._run(inputs, samples, "predict")]
         found = [Detections(r.bboxes.astype(float), r.scores.astype(float), r.labels) for r in results]
         return [each.select(each.scores >= least) for each in found]
+
+    def maps(self, images: Tensor) -> Any:
+        """What the head gives before any box is decoded."""
+        return self._run(*self._prepare(images), "tensor")
 
     def fold_batch_norm(self) -> None:
         """For prediction only: the weights then fit no model file."""
