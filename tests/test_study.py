@@ -208,6 +208,14 @@ def test_equal_rows_train_once_and_a_source_gets_its_dependants_seeds(scenes, tm
     assert [line["sr_steps"] for line in lines(tmp_path)] == ["3", "3", "3", "5", "5"]
 
 
+def test_false_alarms_are_per_the_ground_that_gsd_gives(scenes, tmp_path):
+    rates = []
+    for gsd in (0.1, 0.2):
+        assert study(tmp_path, scenes, "--iters", 2, "--gsd", gsd, rows={"a": BICUBIC}) == 0
+        rates.append(float(lines(tmp_path)[0]["false_alarms"]))
+    assert rates[0] == pytest.approx(4 * rates[1]) and rates[1] > 0
+
+
 def test_an_interrupted_study_goes_on_from_its_checkpoint(scenes, tmp_path, trainings, monkeypatch):
     keys = dict(
         rows={"first": BICUBIC, "second": TINY},

@@ -11,23 +11,21 @@ _third_stage = {
     "model.detector.bbox_head.in_channels": 40,
     "model.detector.bbox_head.feat_channels": 40,
 }
-_no_hr = {
-    "model.hr_warmup": False,
-    "model.teacher_weight": 0.0,
-    "schedule.warmup_iters": 0,
-    "schedule.joint_iters": 1_800,  # those of both phases
-}
 # In the warm-up the detector sees HR whatever the SR network is, so one warm-up serves all these rows.
-_warm = dict(detector_from="warm-up", options={"schedule.only": "joint"}, seeds=3)
+_warm = dict(detector_from="warm-up", seeds=3)
+_joint = {"schedule.only": "joint"}
 
 rows = {
     "warm-up": dict(config=_fast, options={"schedule.only": "warmup"}),
-    "ceiling": dict(config="protocols/ceiling.py", **_warm),
-    "control": dict(config="ablation/control.py", **_warm),
-    "end to end": dict(config=_fast, sr_from="warm-up", **_warm),
-    "separate": dict(config="protocols/separate.py", sr_from="warm-up", **_warm),
-    "control of equal FLOPs": dict(config="ablation/control.py", options=_third_stage, seeds=3),
-    "control that never sees HR": dict(config="ablation/control.py", options=_no_hr, seeds=3),
+    # A teacher would see no more than the ceiling does, and would hold it to its earlier self.
+    "ceiling": dict(config="protocols/ceiling.py", options=_joint | {"model.teacher_weight": 0.0}, **_warm),
+    "control": dict(config="ablation/control.py", options=_joint, **_warm),
+    "end to end": dict(config=_fast, sr_from="warm-up", options=_joint, **_warm),
+    # Not frozen: SR gets as many steps as end to end, and lacks only the detector's gradient.
+    "separate": dict(
+        config=_fast, sr_from="warm-up", options=_joint | {"model.cut_detection_gradient": True}, **_warm
+    ),
+    "control of equal FLOPs": dict(config="ablation/control.py", options=_third_stage),
 }
 ceiling, control = "ceiling", "control"
 tables = {"1": dict(title="Accuracy", rows=list(rows)[1:])}
@@ -35,6 +33,5 @@ claims = [
     dict(row="end to end", over="control"),
     dict(row="end to end", over="control", metric="PSNR"),
     dict(row="end to end", over="control of equal FLOPs"),
-    dict(row="end to end", over="control that never sees HR"),
     dict(row="end to end", over="separate"),
 ]

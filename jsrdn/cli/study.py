@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--work-dir", type=Path, metavar="DIR", help="default: work_dirs/study-<name>")
     parser.add_argument("--iters", type=positive_int, metavar="N", help="rescale every schedule to N steps")
     parser.add_argument("--seeds", type=positive_int, metavar="N", help="run every row under N seeds")
+    parser.add_argument("--gsd", type=float, metavar="M", help="metres a pixel of images that don't say it")
     parser.add_argument("--split", choices=["val", "test"], default="test", help="default: test")
 
 
@@ -30,7 +31,10 @@ def run(args: argparse.Namespace) -> None:
     from jsrdn.study.tables import write_results
 
     path = find_config(args.study)
-    plan = make_plan(load_study(path), path.parent, args.data, args.iters, args.seeds)
+    study = load_study(path)
+    if args.gsd is not None:
+        study.options["data.gsd"] = args.gsd
+    plan = make_plan(study, path.parent, args.data, args.iters, args.seeds)
     for name, cause in plan.refused.items():
         console.print(f"{name}: cannot run. {cause}")
     if not plan.rows:
