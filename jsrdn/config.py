@@ -169,8 +169,12 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _check_phases(self) -> Self:
-        if self.schedule.only == "warmup" and self.model.detector and not self.model.detector_warms_up:
-            raise ValueError("a warm-up alone would leave the detector untrained. Set model.detector=None")
+        detector_waits = self.model.detector is not None and not self.model.detector_warms_up
+        if self.schedule.only == "warmup" and detector_waits:
+            raise ValueError(
+                "a warm-up alone would leave the detector untrained. Set model.detector=None, "
+                "or let it learn with model.hr_warmup"
+            )
         return self
 
     def shaping_weights(self, exclude_defaults: bool = False) -> Part:

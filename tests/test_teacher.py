@@ -80,3 +80,8 @@ def test_a_two_stage_detector_is_told_to_do_without_a_teacher(run, small_setting
     detector["backbone"]["network"] = "hrnet_w18_small_v2"
     with pytest.raises(UserError, match="teacher_weight=0"):
         run("refused", model__detector=detector)
+
+
+def test_objects_that_no_box_could_hold_are_refused(run):
+    with pytest.raises(UserError, match=r"boxes end at 8\..*reg_max"):
+        run("refused", model__detector__bbox_head__reg_max=1)

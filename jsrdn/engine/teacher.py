@@ -39,7 +39,7 @@ class Teacher(nn.Module):
         super().__init__()
         if not student.is_gfl:
             raise UserError("Only a GFL detector can have a teacher. Set model.teacher_weight=0.")
-        self.detector, self.weight = copy.deepcopy(student).requires_grad_(False), weight
+        self.detector, self.weight = copy.deepcopy(student), weight
         self.register_buffer("has_weights", torch.tensor(False))
 
     def lesson(

@@ -123,8 +123,7 @@ class Trainer(BaseModel):
         own_losses = partial(self.deployed.detection_losses, image, objects)
         if self.teacher is None:
             return own_losses()
-        step = self.deployed.sr.detector_step
-        return self.teacher.lesson(detector, own_losses, hr[..., ::step, ::step])
+        return self.teacher.lesson(detector, own_losses, self.deployed.detector_input(hr))
 
     def _adversarial_losses(self, fake: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
         assert self.discriminator is not None

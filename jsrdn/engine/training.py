@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from mmengine.config import Config
 from mmengine.hooks import Hook
@@ -100,6 +101,7 @@ def train(
         _load_starts(trainer.deployed, settings, starts)
     steps = steps_of(settings, trainer.sr_learns)
     _check_losses(trainer, schedule, steps)
+    _check_box_sizes(trainer.deployed, data)
     warmed_up = trainer.detector_warms_up and schedule.warmup_iters > 0
     if trainer.teacher and not (warmed_up or resuming or "detector" in starts):
         raise UserError(
@@ -219,6 +221,25 @@ def _check_losses(trainer: Trainer, schedule: Schedule, steps: range) -> None:
     detection_trains_more = "detector" in trainer.parts() or not trainer.cut_detection_gradient
     if not trainer.losses and not (trainer.deployed.detector and detection_trains_more):
         raise UserError("No loss reaches a network that learns. Keep a loss in model.losses.")
+
+
+def _check_box_sizes(model: SRDetector, data: DataSet) -> None:
+    """A few long lorries only get short boxes. A class that is mostly too long could not be learnt."""
+    if model.detector is None:
+        return
+    objects = [record.objects[~record.objects.crowd] for record in data.split("train")]
+    boxes, labels = np.vstack([o.boxes for o in objects]), np.hstack([o.labels for o in objects])
+    lengths, longest = (
+        (boxes[:, 2:] - boxes[:, :2]).max(1),
+        model.detector.longest_box * model.sr.detector_step,
+    )
+    for label in np.unique(labels):
+        if (usual := np.median(lengths[labels == label])) > longest:
+            raise UserError(
+                f"In {data.root}, a '{data.classes[label]}' is about {usual:.0f} pixels long, but this "
+                f"detector's boxes end at {longest}. Reduce the images with data.resample, or train a new "
+                f"detector whose model.detector.bbox_head.reg_max is {usual / longest:.1f} times as high."
+            )
 
 
 def _identity(settings: Settings, data: DataSet) -> Any:

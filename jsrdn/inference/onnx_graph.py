@@ -30,7 +30,7 @@ class _Graph(nn.Module):
     def _detect(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         bridge, step = self.model.detector, self.model.sr.detector_step
         assert bridge is not None
-        head, seen = bridge.net.bbox_head, image[..., ::step, ::step].clamp(*DETECTOR_RANGE)
+        head, seen = bridge.net.bbox_head, self.model.detector_input(image).clamp(*DETECTOR_RANGE)
         height, width = seen.shape[-2:]
         padded = [(side + bridge.stride - 1) // bridge.stride * bridge.stride for side in (height, width)]
         inputs = F.pad(bridge.normalised(seen), (0, padded[1] - width, 0, padded[0] - height))

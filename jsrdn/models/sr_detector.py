@@ -55,18 +55,20 @@ class SRDetector(nn.Module):
         needed = (self.sr.margin or 0) * self.sr.scale + MAX_MARGIN
         return round_up(needed, self.tile_grid)
 
+    def detector_input(self, images: Tensor) -> Tensor:
+        return images[..., :: self.sr.detector_step, :: self.sr.detector_step]
+
     def detection_losses(self, images: Tensor, objects: Sequence[Objects]) -> dict[str, Tensor]:
         assert self.detector is not None
         step = self.sr.detector_step
         scaled = [replace(labelled, boxes=labelled.boxes / step) for labelled in objects]
-        return self.detector.losses(images[..., ::step, ::step], scaled)
+        return self.detector.losses(self.detector_input(images), scaled)
 
     def detect(self, images: Tensor, least: float = 0.0) -> list[Detections]:
         """The boxes in a batch of the SR network's images, in their pixels."""
         assert self.detector is not None
-        step = self.sr.detector_step
-        found = self.detector.detect(images[..., ::step, ::step], least)
-        return [each._replace(boxes=each.boxes * step) for each in found]
+        found = self.detector.detect(self.detector_input(images), least)
+        return [each._replace(boxes=each.boxes * self.sr.detector_step) for each in found]
 
     @torch.no_grad()
     def forward(self, lr: list[np.ndarray], detect: bool = True) -> list[Prediction]:

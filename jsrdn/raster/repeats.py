@@ -1,5 +1,7 @@
 """The true pixel size of a raster that was enlarged by repeating pixels, as gdalwarp does by default."""
 
+from itertools import groupby
+
 import numpy as np
 
 from jsrdn.raster.image import Image
@@ -18,10 +20,14 @@ def repeat_factor(image: Image) -> float:
     if not (area.width and area.height):
         return 1.0
     factors = []
-    for probe in area.probes(PROBES, PROBE_SIDE):
-        pixels, valid = image.read(probe)
-        if valid.all() and (own := min(_along_rows(pixels), _along_rows(pixels.swapaxes(0, 1)))):
-            factors.append(own)
+    for top, probes in groupby(area.probes(PROBES, PROBE_SIDE), lambda probe: probe.y):
+        # One read for a row of probes: a striped file would decode the same lines for each.
+        row = Window(0, top, area.width, PROBE_SIDE)
+        stored, valid = image.read(row)
+        for place in (probe.slices_in(row) for probe in probes):
+            pixels = stored[place]
+            if valid[place].all() and (own := min(_along_rows(pixels), _along_rows(pixels.swapaxes(0, 1)))):
+                factors.append(own)
     factor = float(np.median(factors)) if factors else 1.0
     return factor if factor >= LEAST_FACTOR else 1.0
 

@@ -1,5 +1,6 @@
 """The step from an SR image to a detector: range, colour order, padding, precision and boxes."""
 
+import math
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -64,6 +65,8 @@ class DetectorBridge(nn.Module):
         priors = getattr(dense, "prior_generator", None)
         cell = max(map(max, priors.strides)) if priors else MAX_MARGIN
         self.margin = min(MAX_MARGIN, max(MIN_MARGIN, MARGIN_CELLS * cell))
+        # GFL gives each side of a box as at most reg_max cells from the cell that finds it.
+        self.longest_box = 2 * dense.reg_max * cell if self.is_gfl else math.inf
         last = self.net.neck if self.net.with_neck else self.net.backbone
         last.register_forward_hook(_leave_mixed_precision)
         self._caps: list[tuple[Any, str, int]] = [
