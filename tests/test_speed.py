@@ -153,7 +153,7 @@ def test_the_command_times_every_contender(monkeypatch, tmp_path, capsys):
 
 def test_without_the_peers_it_times_ours_in_a_process_of_its_own(monkeypatch):
     monkeypatch.setattr(suite, "PEERS", ("no_such_package",))
-    chosen = [entry for entry in suite.entries("fp32", 64) if entry.work == "slicing"]
+    chosen = [entry for entry in suite.entries("fp32", False, 64) if entry.work == "slicing"]
     monkeypatch.setattr(suite, "entries", lambda *_: chosen)
     (row,) = suite.run_benchmark(SHIPPED_FILE, Runtime(precision="fp32"), 64, 2, print)
     assert (row["tool"], row["pixels"], len(row["seconds"])) == ("jsrdn", 256**2, 2)
@@ -188,7 +188,7 @@ def test_the_fast_studys_controls_get_all_that_our_detector_gets():
         other = row.settings
         assert (other.model.detector == ours.model.detector) == ("FLOPs" not in name)
         assert (other.optimizers, other.data.augment) == (ours.optimizers, ours.data.augment)
-        assert (other.model.teacher_weight == ours.model.teacher_weight) == ("never" not in name)
+        assert other.model.teacher_weight == (0 if name == "ceiling" else ours.model.teacher_weight)
         inherited = warmup.detector_steps if row.spec.detector_from else 0
         assert inherited + row.detector_steps == ours.schedule.iters
     assert 1 <= flops_of(rows["control of equal FLOPs"].settings) / flops_of(ours) < 1.05

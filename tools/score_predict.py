@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import jsrdn
+from jsrdn.cli.options import add_hardware_arguments
 from jsrdn.config import DataSettings
 from jsrdn.datasets.readers import read_data
 from jsrdn.datasets.records import Record
@@ -38,8 +39,9 @@ def main() -> None:
     parser.add_argument("--reduce", type=float, nargs="+", default=[4], metavar="FACTOR")
     parser.add_argument("--gsd", type=float, metavar="M", help="of the images before they are reduced")
     parser.add_argument("--model", type=Path, metavar="FILE", help="default: the shipped model")
+    add_hardware_arguments(parser)
     args = parser.parse_args()
-    model = jsrdn.load(args.model)
+    model = jsrdn.load(args.model, device=args.device, precision=args.precision)
     data = read_data(DataSettings(root=args.data, gsd=args.gsd, crop=1, batch_size=1))
     print("reduced", *COLUMNS, sep="\t")
     for factor in args.reduce:

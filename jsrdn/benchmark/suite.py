@@ -16,12 +16,12 @@ from jsrdn.benchmark import contenders
 from jsrdn.benchmark.contenders import Task, Timing
 from jsrdn.benchmark.scenes import write_scene
 from jsrdn.config import Runtime
-from jsrdn.engine.hardware import Hardware
 from jsrdn.errors import UserError
-from jsrdn.inference.predictor import DEFAULT_TILE
+from jsrdn.inference.predictor import DEFAULT_TILE, Predictor
 from jsrdn.models.model_file import ModelFile
 from jsrdn.structures import RGB
 
+INT8 = "int8"  # in the backbone; the rest is in the machine's best precision
 PEERS = ("spandrel", "sahi")
 RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 ANY_GSD = 0.2  # for a model that knows none
@@ -39,12 +39,16 @@ class Entry(NamedTuple):
     run: Callable[[Task], Timing]
 
 
-def entries(precision: str, side: int) -> list[Entry]:
+def entries(precision: str, int8: bool, side: int) -> list[Entry]:
     """The first of each work is what the others are compared with."""
-    precisions = list(dict.fromkeys(("fp32", precision)))
+    fastest = INT8 if int8 else precision
 
-    def each(work: str, tool: str, most: int, run: Callable[[Task], Timing]) -> list[Entry]:
-        return [Entry(work, tool, own, min(most, side), run) for own in precisions]
+    def each(
+        work: str, tool: str, most: int, run: Callable[[Task], Timing], last: str = precision
+    ) -> list[Entry]:
+        return [
+            Entry(work, tool, own, min(most, side), run) for own in dict.fromkeys(("fp32", precision, last))
+        ]
 
     with_esrgan, with_ours = (partial(contenders.assembled, esrgan=esrgan) for esrgan in (True, False))
     return [
@@ -53,9 +57,9 @@ def entries(precision: str, side: int) -> list[Entry]:
         *each("paper's generator", "jsrdn", ESRGAN_SIDE, contenders.our_esrgan),
         Entry("whole scene", "spandrel, then SAHI", "fp32", min(ASSEMBLED_SIDE, side), with_esrgan),
         Entry("whole scene", "our generator, then SAHI", "fp32", min(SMALL_ASSEMBLED_SIDE, side), with_ours),
-        *each("whole scene", "jsrdn", side, contenders.our_predict),
-        Entry("slicing", "SAHI", precision, min(SLICED_SIDE, side), contenders.sahis_slicing),
-        Entry("slicing", "jsrdn", precision, min(SLICED_SIDE, side), contenders.our_slicing),
+        *each("whole scene", "jsrdn", side, contenders.our_predict, fastest),
+        Entry("slicing", "SAHI", fastest, min(SLICED_SIDE, side), contenders.sahis_slicing),
+        Entry("slicing", "jsrdn", fastest, min(SLICED_SIDE, side), contenders.our_slicing),
         *each("forward pass", "jsrdn", DEFAULT_TILE, contenders.our_forward),
     ]
 
@@ -73,10 +77,10 @@ def run_benchmark(
     if not file.description.detector or file.bands != RGB:
         raise UserError(f"{file.path} is no 8-bit RGB model with a detector. Choose another --model.")
     scale, gsd = file.description.scale, file.description.gsd or ANY_GSD
-    measured = []
+    predictor, measured = Predictor(model, runtime), []
     with TemporaryDirectory(prefix="jsrdn-") as folder:
         scene = Path(folder, "scene.tif")
-        for entry in entries(Hardware.choose(runtime).precision, side):
+        for entry in entries(predictor.hardware.precision, predictor.int8, side):
             if entry.tool not in ("jsrdn", "torch") and not has_peers():
                 continue
             say(f"Timing {entry.work}: {entry.tool}, {entry.precision}")
@@ -84,7 +88,9 @@ def run_benchmark(
                 cars = write_scene(scene, entry.side * scale, gsd)
             else:
                 cars = write_scene(scene, entry.side, gsd * scale, scale)
-            own = runtime.model_copy(update={"precision": entry.precision})
+            own = runtime.model_copy(
+                update={"precision": "auto" if entry.precision == INT8 else entry.precision}
+            )
             measured.append((entry, *_in_its_own_process(entry, Task(file.path, own, repeats, scene, cars))))
     return rows_of(measured)
 

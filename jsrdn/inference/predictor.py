@@ -15,6 +15,7 @@ from jsrdn.config import Runtime
 from jsrdn.engine.hardware import Hardware
 from jsrdn.errors import UserError
 from jsrdn.inference.arrays import as_raster
+from jsrdn.inference.int8 import quantise
 from jsrdn.inference.job import Job
 from jsrdn.inference.scene import Scene, open_for_model
 from jsrdn.inference.sweep import Sweep
@@ -64,8 +65,13 @@ class Predictor:
         self.path, self.description = file.path, file.description
         self.hardware = Hardware.choose(runtime)
         model = file.build()
+        self.int8 = False
         if model.detector:
-            model.detector.fold_batch_norm()
+            self.int8 = (self.hardware.device, runtime.precision) == ("cpu", "auto") and quantise(
+                model.detector
+            )
+            if not self.int8:
+                model.detector.fold_batch_norm()
         self.model = self.hardware.place(model)
         # Every run's model is called final.safetensors, and a path may be private.
         self.name = f"{file.path.name} (SHA-256 {hashlib.sha256(file.path.read_bytes()).hexdigest()[:12]})"

@@ -26,9 +26,9 @@ class TimmBackbone(nn.Module):
         options: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
-        self.network, self.pretrained = network, pretrained
+        self.network, self.pretrained, self.options = network, pretrained, options or {}
         self.freeze_norm = freeze_norm and bool(pretrained)  # from scratch there are no statistics to keep
-        self.body = create_network(network, features_only=True, out_indices=out_indices, **(options or {}))
+        self.body = create_network(network, features_only=True, out_indices=out_indices, **self.options)
 
     def init_weights(self) -> None:
         if self.pretrained:
