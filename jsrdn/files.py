@@ -1,11 +1,18 @@
-"""Writing results so that no reader sees half a file and no earlier run is overwritten."""
+"""Writing results so that no reader sees half a file and no other run is overwritten."""
 
 import json
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
+
+from jsrdn.errors import UserError
+
+LOCK = ".lock"
+LOCK_SECONDS = 6  # the loader processes of a killed run hold its lock for up to five
 
 
 @contextmanager
@@ -16,6 +23,10 @@ def written_whole(path: Path) -> Iterator[Path]:
     try:
         yield partial
         put_in_place({partial: path})
+    except OSError as error:
+        if error.errno and not error.filename:  # as from a full disk
+            error.filename = str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -46,3 +57,35 @@ def numbered_folder(first: Path, latest: bool = False) -> Path:
         number += 1
         previous, folder = folder, first.with_name(f"{first.name}-{number}")
     return previous if latest else folder
+
+
+@contextmanager
+def new_folder(first: Path) -> Iterator[Path]:
+    """Makes the next numbered folder, which no run beside this one gets. It goes if it stays empty."""
+    while True:
+        folder = numbered_folder(first)
+        try:
+            folder.mkdir(parents=True)
+            break
+        except FileExistsError:
+            if not folder.is_dir():
+                raise
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            folder.rmdir()
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system releases the lock however the process ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / LOCK).acquire(timeout=LOCK_SECONDS)
+    except Timeout as error:
+        raise UserError(
+            f"Another run is using {folder}. Wait for it, or choose another --work-dir."
+        ) from error
+    with held:
+        yield

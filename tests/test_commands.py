@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from fuzzing import Trap
 from mmengine.hooks import Hook
 from PIL import Image as Pillow
 from pycocotools.coco import COCO
@@ -231,14 +232,6 @@ def test_weights_of_another_model_are_refused(command, trained, tmp_path, refusa
     assert message in refusal(
         command("test", trained / "final.safetensors", "--work-dir", tmp_path, config=config)
     )
-
-
-class Trap:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return Path.touch, (self.path,)
 
 
 @pytest.mark.parametrize(

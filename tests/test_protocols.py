@@ -12,7 +12,8 @@ from safetensors.torch import load_file
 from jsrdn.datasets.crops import RandomCrops
 from jsrdn.datasets.readers import read_data
 from jsrdn.engine.hardware import Hardware
-from jsrdn.engine.training import build_trainer, train
+from jsrdn.engine.setup import build_trainer
+from jsrdn.engine.training import train
 from jsrdn.errors import UserError
 from jsrdn.models.model_file import ModelFile
 from jsrdn.structures import Objects, to_tensor

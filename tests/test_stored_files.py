@@ -9,8 +9,8 @@ from jsrdn.config import load_settings
 from jsrdn.engine.checkpoint import load_checkpoint
 from jsrdn.engine.hardware import Hardware
 from jsrdn.engine.optimizers import build_optimizers
+from jsrdn.engine.setup import build_trainer
 from jsrdn.engine.testing import load_model
-from jsrdn.engine.training import build_trainer
 from jsrdn.models.model_file import ModelFile
 
 FORMAT_1 = Path(__file__).parent / "format_1"
@@ -52,6 +52,8 @@ def test_a_stored_checkpoint_restores_training(folder):
     settings, path = load_settings(folder / "config.py"), folder / "checkpoint.safetensors"
     trainer = build_trainer(settings, ["vehicle"], FP32, ModelFile.read(path).bands)
     optimizers = build_optimizers(trainer.parts(), settings.optimizers)
-    assert load_checkpoint(path, trainer, optimizers, ModelFile.read(path).description.training["run"]) == 60
+    assert (
+        load_checkpoint(path, trainer, optimizers, ModelFile.read(path).description.training.run).step == 60
+    )
     for wrapper in optimizers.values():
         assert len(wrapper.optimizer.state) == len(wrapper.optimizer.param_groups[0]["params"])

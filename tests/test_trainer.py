@@ -10,7 +10,7 @@ from jsrdn.datasets.crops import RandomCrops
 from jsrdn.datasets.readers import read_data
 from jsrdn.engine.hardware import Hardware
 from jsrdn.engine.optimizers import build_optimizers, lr_factor
-from jsrdn.engine.training import build_trainer
+from jsrdn.engine.setup import build_trainer
 from jsrdn.errors import UserError
 from jsrdn.structures import Bands, Objects
 

@@ -2,30 +2,16 @@
 """Times `jsrdn predict`, file to files, on a generated scene and on a tenth of its area. Unix only."""
 
 import argparse
-import os
-import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from jsrdn.benchmark.process import measure_command
 from jsrdn.benchmark.scenes import write_scene
-from jsrdn.benchmark.suite import RSS_UNIT
 
 SCALE, GSD = 4, 0.8
 AREA_RATIO = 10
-COMMAND = "import sys; from jsrdn.cli import main; sys.exit(main(sys.argv[1:]))"
-
-
-def measure(arguments: list[str]) -> tuple[float, int]:
-    """The seconds and the peak bytes of one whole process."""
-    start = time.perf_counter()
-    child = os.posix_spawn(sys.executable, [sys.executable, "-c", COMMAND, *arguments], os.environ)
-    _, status, usage = os.wait4(child, 0)
-    if status:
-        sys.exit("jsrdn predict failed.")
-    return time.perf_counter() - start, usage.ru_maxrss * RSS_UNIT
 
 
 def main() -> None:
@@ -36,7 +22,7 @@ def main() -> None:
     for side in (round(args.side / AREA_RATIO**0.5), args.side):
         with TemporaryDirectory(prefix="jsrdn-") as folder:
             write_scene(Path(folder, "scene.tif"), side, GSD, SCALE)
-            seconds, peak = measure(["predict", f"{folder}/scene.tif", "--out", folder, *options])
+            seconds, peak = measure_command(["predict", f"{folder}/scene.tif", "--out", folder, *options])
         figures.append((seconds, peak))
         print(f"{side}×{side}: {seconds:.0f} s, {peak / 1e9:.2f} GB", flush=True)
     slower, larger = np.divide(figures[1], figures[0])

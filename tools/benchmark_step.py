@@ -15,8 +15,8 @@ from jsrdn.datasets.crops import RandomCrops
 from jsrdn.datasets.readers import read_data
 from jsrdn.engine.hardware import Hardware
 from jsrdn.engine.optimizers import build_optimizers
+from jsrdn.engine.setup import build_trainer
 from jsrdn.engine.trainer import Trainer
-from jsrdn.engine.training import build_trainer
 from jsrdn.structures import Sample
 
 UNTIMED_STEPS = 5

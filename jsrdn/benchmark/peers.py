@@ -1,6 +1,5 @@
 """What a user would assemble from spandrel and SAHI. Only this module imports them."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,29 +11,15 @@ from sahi.predict import get_sliced_prediction
 from sahi.prediction import ObjectPrediction
 
 from jsrdn.models.sr import RRDBNet
+from jsrdn.models.sr.esrgan import basicsr_name
 from jsrdn.structures import Detections, Objects
 
 SLICE = 640  # with SAHI's default overlap of a fifth
 
-_ENDS = {
-    "head": "conv_first",
-    "tail.1": "conv_up1",
-    "tail.4": "conv_up2",
-    "tail.6": "conv_hr",
-    "tail.8": "conv_last",
-}
-
-
-def _basicsr_name(layer: str) -> str:
-    if dense := re.fullmatch(r"trunk\.(\d+)\.(\d)\.(?:grow\.(\d)|fuse)", layer):
-        return f"body.{dense[1]}.rdb{int(dense[2]) + 1}.conv{int(dense[3] or 4) + 1}"
-    return _ENDS.get(layer, "conv_body")
-
 
 def spandrel_esrgan(ours: RRDBNet) -> Any:
     """With the weights of `ours`. Its `model` computes our `detail`."""
-    layers = ((*name.rsplit(".", 1), tensor) for name, tensor in ours.state_dict().items())
-    weights = {f"{_basicsr_name(layer)}.{kind}": tensor for layer, kind, tensor in layers}
+    weights = {basicsr_name(name): tensor for name, tensor in ours.state_dict().items()}
     return spandrel.ModelLoader().load_from_state_dict(weights).eval()
 
 

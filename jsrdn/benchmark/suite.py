@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from jsrdn.allocator import use_huge_pages
 from jsrdn.benchmark import contenders
 from jsrdn.benchmark.contenders import Task, Timing
+from jsrdn.benchmark.process import RSS_UNIT
 from jsrdn.benchmark.scenes import write_scene
 from jsrdn.config import Runtime
 from jsrdn.errors import UserError
@@ -23,7 +24,6 @@ from jsrdn.structures import RGB
 
 INT8 = "int8"  # in the backbone; the rest is in the machine's best precision
 PEERS = ("spandrel", "sahi")
-RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 ANY_GSD = 0.2  # for a model that knows none
 # Sides in input pixels. ESRGAN would take a quarter of an hour on the whole scene.
 ESRGAN_SIDE, ASSEMBLED_SIDE, SMALL_ASSEMBLED_SIDE, SLICED_SIDE = 128, 192, 512, 1024

@@ -2,15 +2,19 @@
 
 import argparse
 import io
+import signal
 import sys
 from collections.abc import Sequence
 
 from jsrdn import __version__
-from jsrdn.cli import benchmark, demo, export, predict, study, test, train
+from jsrdn.cli import benchmark, check_data, demo, export, predict, study, test, train
+from jsrdn.cli.launch import is_one_of_many
 from jsrdn.errors import UserError, in_words
+from jsrdn.signals import Stopped, signals_raised
 
 COMMANDS = {
     "predict": predict,
+    "check-data": check_data,
     "train": train,
     "test": test,
     "study": study,
@@ -18,7 +22,8 @@ COMMANDS = {
     "benchmark": benchmark,
     "demo": demo,
 }
-INTERRUPTED = 130
+SHARED_AMONG_PROCESSES = ("train", "test", "predict")
+SIGNALLED = 128  # plus the signal's number, as shells report it
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -33,11 +38,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # a log's encoding may lack a file name's letters
     args = parser.parse_args(argv)
     try:
-        COMMANDS[args.command].run(args)
+        if is_one_of_many() and args.command not in SHARED_AMONG_PROCESSES:
+            raise UserError(f"'{args.command}' runs in one process. Start it without torchrun.")
+        with signals_raised():
+            COMMANDS[args.command].run(args)
     except (UserError, OSError) as error:
         print(f"jsrdn: {in_words(error)}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        print("jsrdn: interrupted.", file=sys.stderr)
-        return INTERRUPTED
+    except KeyboardInterrupt as stop:
+        print(f"jsrdn: interrupted. {stop}".strip(), file=sys.stderr)
+        return SIGNALLED + (stop.number if isinstance(stop, Stopped) else signal.SIGINT)
     return 0

@@ -25,6 +25,7 @@ def run(args: argparse.Namespace) -> None:
     from jsrdn.datasets.generated import write_scenes
     from jsrdn.datasets.readers import read_data
     from jsrdn.engine.checkpoint import FINAL
+    from jsrdn.models.model_file import ModelFile
 
     work_dir = args.work_dir or numbered_folder(WORK_DIRS / "demo")
     if work_dir.exists() and any(work_dir.iterdir()):
@@ -34,5 +35,7 @@ def run(args: argparse.Namespace) -> None:
         settings.schedule = settings.schedule.rescaled(args.iters)
     write_scenes(work_dir / "scenes", SCENES)
     train_with_progress(settings, read_data(settings.data), work_dir)
-    score_with_progress(settings, work_dir / FINAL, "test", work_dir / "test", work_dir / "pictures")
+    score_with_progress(
+        settings, ModelFile.read(work_dir / FINAL), "test", work_dir / "test", work_dir / "pictures"
+    )
     console.print(f"Open this picture: {min((work_dir / 'pictures').iterdir())}")

@@ -13,6 +13,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
+from jsrdn import ranks
+from jsrdn.cli.launch import is_follower
 from jsrdn.config import DataSettings, Schedule
 from jsrdn.datasets.records import DataSet, Pairing, Record
 from jsrdn.evaluation.false_alarms import FALSE_ALARM_SCORES
@@ -20,7 +22,7 @@ from jsrdn.evaluation.image_quality import IMAGE_SCORES
 from jsrdn.structures import RGB
 
 # No markup: paths and class names are users' text.
-console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, quiet=is_follower())
 
 SHOWN_PAIRS = 10
 LOG_SECONDS = 30  # between progress lines where the output is no terminal
@@ -143,7 +145,10 @@ class ProgressHook(Hook):
         self.last_line = time.monotonic()
 
     def before_train(self, runner: Runner) -> None:
-        console.print(f"Training on {runner.model.hardware}: steps {runner.iter} to {runner.max_iters}")
+        times = f"{ranks.count()} × " if ranks.count() > 1 else ""
+        console.print(
+            f"Training on {times}{runner.model.hardware}: steps {runner.iter} to {runner.max_iters}"
+        )
 
     def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
         if (joint := runner.model.joint) not in self.tasks:

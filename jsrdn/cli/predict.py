@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jsrdn.allocator import use_huge_pages
+from jsrdn.cli.launch import is_follower, together
 from jsrdn.cli.options import add_hardware_arguments, positive_int
 from jsrdn.errors import UserError, in_words
 
@@ -48,7 +49,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     use_huge_pages()
-    from jsrdn import load
+    with together(args.device):
+        _predict(args)
+
+
+def _predict(args: argparse.Namespace) -> None:
+    from jsrdn import load, ranks
     from jsrdn.cli.display import console, scene_progress
     from jsrdn.inference.inputs import SCENE_SUFFIXES, result_names, scenes_in
     from jsrdn.inference.predictor import Options
@@ -56,29 +62,39 @@ def run(args: argparse.Namespace) -> None:
 
     options = Options(args.gsd, args.bands, args.score, args.tile, image=not args.no_image)
     # A folder without images stays in the list, to be reported like any other bad input.
-    names = result_names(
-        [scene for path in args.inputs for scene in (path.is_dir() and scenes_in(path)) or [path]]
+    names = ranks.on_first(
+        lambda: result_names(
+            [s for path in args.inputs for s in (path.is_dir() and scenes_in(path)) or [path]]
+        )
     )
     folder = ResultFolder(args.out, names, args.overwrite)
     predictor = load(args.model, device=args.device, precision=args.precision)
     failed = 0
-    for path, name in names.items():
+    # Dealt by size, the processes' shares are about even.
+    for path in ranks.own_share(
+        list(names) if ranks.count() == 1 else sorted(names, key=_size, reverse=True)
+    ):
         try:
             if path.is_dir():
                 raise UserError(
                     f"{path} holds no images ({', '.join(sorted(SCENE_SUFFIXES))}). Check the path."
                 )
             with scene_progress(path.name) as progress:
-                written = folder.write(predictor, path, name, options, progress)
+                written = folder.write(predictor, path, names[path], options, progress)
         except (UserError, OSError) as error:
-            if len(names) == 1:
+            if len(names) == ranks.count() == 1:
                 raise
             failed += 1
             print(f"jsrdn: {in_words(error)}", file=sys.stderr)
         else:
-            console.print(_summary(path, written))
-    if failed:
+            (print if is_follower() else console.print)(_summary(path, written))
+    # All wait here, since torchrun ends the others when one fails.
+    if failed := sum(ranks.gathered(failed)):
         raise UserError(f"{failed} of {len(names)} inputs failed; the others are done.")
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.is_file() else 0
 
 
 def _summary(path: Path, written: "Written") -> str:

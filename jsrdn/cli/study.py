@@ -6,6 +6,7 @@ from pathlib import Path
 from jsrdn.cli.options import DATA_HELP, positive_int
 from jsrdn.cli.train import WORK_DIRS
 from jsrdn.errors import UserError
+from jsrdn.files import locked
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,18 +44,19 @@ def run(args: argparse.Namespace) -> None:
     settings = [row.settings for row in plan.rows.values()]
     data = read_data(settings[0].data, needs_boxes=any(each.model.detector for each in settings))
     claim_work_dir(work_dir)
-    print_data(data, settings[0].data)
-    console.print(f"Work folder: {work_dir}")
-    store = RunStore(plan, data, args.split, work_dir, console.print)
+    with locked(work_dir):
+        print_data(data, settings[0].data)
+        console.print(f"Work folder: {work_dir}")
+        store = RunStore(plan, data, args.split, work_dir, console.print)
 
-    def save(so_far: Outcome) -> None:
-        write_results(work_dir / RESULTS, plan.study, so_far.results, {}, args.split)
+        def save(so_far: Outcome) -> None:
+            write_results(work_dir / RESULTS, plan.study, so_far.results, {}, args.split)
 
-    with progress_bar() as progress:
-        outcome = run_study(store, StudyProgress(progress, plan), save)
-    console.print(f"Trained {outcome.trained} of {len(plan.jobs)} runs. Writing the report.")
-    print_findings(*write_report(store, outcome, work_dir))
-    console.print(f"Results: {work_dir / RESULTS}, {work_dir / REPORT}")
+        with progress_bar() as progress:
+            outcome = run_study(store, StudyProgress(progress, plan), save)
+        console.print(f"Trained {outcome.trained} of {len(plan.jobs)} runs. Writing the report.")
+        print_findings(*write_report(store, outcome, work_dir))
+        console.print(f"Results: {work_dir / RESULTS}, {work_dir / REPORT}")
     if outcome.failures:
         name, cause = next(iter(outcome.failures.items()))
         raise UserError(

@@ -5,11 +5,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from jsrdn.cli.launch import together, work_folder
 from jsrdn.cli.options import add_config_arguments, settings_from
-from jsrdn.files import numbered_folder
 
 if TYPE_CHECKING:
     from jsrdn.config import Settings
+    from jsrdn.models.model_file import ModelFile
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,19 +24,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    work_dir = args.work_dir or numbered_folder(args.checkpoint.parent / args.split)
-    score_with_progress(settings_from(args), args.checkpoint, args.split, work_dir, args.show_dir)
+    from jsrdn.models.model_file import ModelFile
+
+    settings, file = settings_from(args), ModelFile.read(args.checkpoint)
+    default = args.checkpoint.parent / args.split
+    with together(settings.runtime.device), work_folder(args.work_dir, default) as work_dir:
+        score_with_progress(settings, file, args.split, work_dir, args.show_dir)
 
 
 def score_with_progress(
-    settings: "Settings", model: Path, split: str, work_dir: Path, show_dir: Path | None
+    settings: "Settings", file: "ModelFile", split: str, work_dir: Path, show_dir: Path | None
 ) -> None:
     from jsrdn.cli.display import console, print_metrics, print_pairings, progress_bar, size_of
     from jsrdn.datasets.readers import read_data
     from jsrdn.engine.testing import score_model
-    from jsrdn.models.model_file import ModelFile
 
-    file, data = ModelFile.read(model), read_data(settings.data, needs_boxes=bool(settings.model.detector))
+    data = read_data(settings.data, needs_boxes=bool(settings.model.detector))
     records = data.split(split)
     print_pairings(data.pairings)
     with progress_bar() as progress:

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from jsrdn.cli.launch import together, work_folder
 from jsrdn.cli.options import add_config_arguments, positive_int, settings_from
 from jsrdn.errors import UserError
 from jsrdn.files import numbered_folder
@@ -36,29 +37,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from jsrdn.cli.display import console, print_metrics
     from jsrdn.datasets.readers import read_data
-    from jsrdn.engine.checkpoint import FINAL
-    from jsrdn.engine.training import check_work_dir
-    from jsrdn.models.model_file import ModelFile
+    from jsrdn.engine.checkpoint import FINAL, has_checkpoint
 
     settings = settings_from(args, {"seed": args.seed, "data.gsd": args.gsd})
     if args.iters:
         settings.schedule = settings.schedule.rescaled(args.iters)
-    work_dir = args.work_dir or numbered_folder(WORK_DIRS / args.config.stem, latest=args.resume)
-    starts: dict[Network, ModelFile] = {}
-    if not check_work_dir(work_dir, args.resume):
-        if args.resume:
+    default = WORK_DIRS / args.config.stem
+    given = args.work_dir or (numbered_folder(default, latest=True) if args.resume else None)
+    with together(settings.runtime.device), work_folder(given, default) as work_dir:
+        resuming = has_checkpoint(work_dir, args.resume)
+        if args.resume and not resuming:
             console.print(f"{work_dir} has no checkpoint yet: starting from the first step")
-        if args.init:
-            file = ModelFile.read(args.init)
-            starts = dict.fromkeys(file.networks, file)
-        if args.init_detector:
-            if settings.model.detector is None:
-                raise UserError(f"{args.config} has no detector. Leave out --init-detector.")
-            starts["detector"] = ModelFile.read(args.init_detector)
-    data = read_data(settings.data, needs_boxes=bool(settings.model.detector))
-    metrics = train_with_progress(settings, data, work_dir, args.resume, starts)
-    print_metrics("val", metrics)
-    console.print(f"Model: {work_dir / FINAL}")
+        starts = {} if resuming else _read_starts(args, settings)
+        data = read_data(settings.data, needs_boxes=bool(settings.model.detector))
+        print_metrics("val", train_with_progress(settings, data, work_dir, args.resume, starts))
+        console.print(f"Model: {work_dir / FINAL}")
+
+
+def _read_starts(args: argparse.Namespace, settings: "Settings") -> "dict[Network, ModelFile]":
+    from jsrdn.models.model_file import ModelFile
+
+    starts: dict[Network, ModelFile] = {}
+    if args.init:
+        file = ModelFile.read(args.init)
+        starts = dict.fromkeys(file.networks, file)
+    if args.init_detector:
+        if settings.model.detector is None:
+            raise UserError(f"{args.config} has no detector. Leave out --init-detector.")
+        starts["detector"] = ModelFile.read(args.init_detector)
+    return starts
 
 
 def train_with_progress(

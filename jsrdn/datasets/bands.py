@@ -28,7 +28,7 @@ def same_units(data: Bands, model: Bands) -> bool:
 
 def measure_bands(data: DataSet, rgb_bands: Sequence[int] | None) -> Bands:
     """From the valid pixels of the training split, or of the first one. `rgb_bands` count from 1."""
-    images = [image for part in data.splits.values() for r in part for image in (r.image, r.lr) if image]
+    images = [image for r in data.records for image in (r.image, r.lr) if image]
     _refuse_mixed(images, "band count", lambda image: image.bands)
     _refuse_mixed(images, "type", lambda image: "8-bit" if image.layout.eight_bit else "deeper")
     tagged = [image for image in images if image.layout.rgb]

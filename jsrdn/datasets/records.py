@@ -108,10 +108,14 @@ class DataSet:
     bands: Bands = RGB
     pairings: list[Pairing] = field(default_factory=list)
 
-    def split(self, name: str) -> list[Record]:
+    def split(self, name: str, with_boxes: bool = False) -> list[Record]:
         if not self.splits.get(name):
             raise UserError(
                 f"{self.root} has no '{name}' split. Add one, or use one of: {', '.join(self.splits)}."
+            )
+        if with_boxes and not any(record.objects.count for record in self.splits[name]):
+            raise UserError(
+                f"The {name} split of {self.root} has no boxes. Add its labels: see data/README.md."
             )
         return self.splits[name]
 
@@ -119,8 +123,12 @@ class DataSet:
         return self.category_ids.get(split, {}).get(label, label)
 
     @property
+    def records(self) -> list[Record]:
+        return [record for records in self.splits.values() for record in records]
+
+    @property
     def boxes(self) -> np.ndarray:
-        return np.vstack([record.objects.boxes for records in self.splits.values() for record in records])
+        return np.vstack([record.objects.boxes for record in self.records])
 
     @property
     def gsd(self) -> float | None:

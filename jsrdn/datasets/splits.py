@@ -19,7 +19,6 @@ CUT_GRID = 12  # a multiple of every scale, so that an area starts on the LR gri
 def complete_splits(given: dict[str, list[Record]]) -> dict[str, list[Record]]:
     """Keeps the user's splits. Takes val from train if it is missing, and test if both are."""
     splits = {name: records for name, records in given.items() if records}
-    refuse_shared_scenes(splits)
     if "train" in splits and "val" not in splits:
         splits |= _hold_out(splits["train"], ["val"] if "test" in splits else ["val", "test"])
     return {
@@ -27,18 +26,6 @@ def complete_splits(given: dict[str, list[Record]]) -> dict[str, list[Record]]:
         for name in ("train", "val", "test")
         if (records := splits.get(name))
     }
-
-
-def refuse_shared_scenes(splits: dict[str, list[Record]]) -> None:
-    owners: dict[object, str] = {}
-    for name, records in splits.items():
-        for record in records:
-            for kind, key in (("image", record.image.path.resolve()), ("scene", record.scene)):
-                if owners.setdefault(key, name) != name:
-                    raise UserError(
-                        f"The {kind} '{key}' is in both {owners[key]} and {name}, which would inflate the "
-                        "scores. Keep it in one split, or give only train and it will be split for you."
-                    )
 
 
 def _by_scene(records: list[Record]) -> dict[str, list[Record]]:

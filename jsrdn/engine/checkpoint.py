@@ -1,19 +1,51 @@
 """A checkpoint is a model file that also holds what training needs to go on."""
 
+import hashlib
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mmengine.optim import OptimWrapperDict
 from torch import Tensor, nn
 
-from jsrdn.config import first_difference
+from jsrdn.config import Settings, first_difference
+from jsrdn.datasets.records import DataSet
 from jsrdn.engine.trainer import Trainer
 from jsrdn.errors import UserError
-from jsrdn.models.model_file import TRAINING_PREFIX, Description, ModelFile
+from jsrdn.models.model_file import TRAINING_PREFIX, Description, ModelFile, TrainingState
 
 CHECKPOINT = "checkpoint.safetensors"
 FINAL = "final.safetensors"
 OPTIMIZER = f"{TRAINING_PREFIX}optimizer."
+
+
+class Resumed(NamedTuple):
+    step: int
+    score_threshold: float
+
+
+def has_checkpoint(work_dir: Path, resume: bool) -> bool:
+    """Refuses a folder whose model would be overwritten."""
+    if resume and (work_dir / CHECKPOINT).exists():
+        return True
+    if (work_dir / CHECKPOINT).exists():
+        raise UserError(f"{work_dir} holds an earlier run. Add --resume, or choose another --work-dir.")
+    if (work_dir / FINAL).exists():
+        raise UserError(f"{work_dir} holds a finished model. Choose another --work-dir.")
+    return False
+
+
+def run_identity(settings: Settings, data: DataSet) -> Any:
+    """What must not change on resuming. The machine, and where the data lies on it, may."""
+    digest = hashlib.sha256()
+    for record in data.split("train"):
+        digest.update(repr((record.image.path.name, record.bounds)).encode())
+        digest.update(record.objects.boxes.tobytes() + record.objects.labels.tobytes())
+    # Without defaults, so that a key added by a later release doesn't orphan a checkpoint.
+    chosen = settings.shaping_weights(exclude_defaults=True)
+    if not data.bands.eight_bit:
+        # To three digits, since a pair's correction differs in its last ones from machine to machine.
+        chosen["value range"] = [f"{high - low:.3g}" for low, high in data.bands.value_range]
+    return chosen | {"seed": settings.seed, "classes": data.classes, "labels": digest.hexdigest()[:16]}
 
 
 def _training_networks(trainer: Trainer) -> dict[str, nn.Module]:
@@ -32,17 +64,17 @@ def save_checkpoint(
     for name, wrapper in optimizers.items():
         for index, state in wrapper.optimizer.state_dict()["state"].items():
             tensors |= {f"{OPTIMIZER}{name}.{index}.{k}": v for k, v in state.items() if v is not None}
-    training = {"step": step, "run": run, "scaler": trainer.scaler.state_dict()}
+    training = TrainingState(step=step, run=run, scaler=trainer.scaler.state_dict())
     ModelFile(path, description.model_copy(update={"training": training}), tensors).write()
 
 
-def load_checkpoint(path: Path, trainer: Trainer, optimizers: OptimWrapperDict, run: Any) -> int:
-    """Restores the weights and the optimisers, and returns the number of steps done."""
+def load_checkpoint(path: Path, trainer: Trainer, optimizers: OptimWrapperDict, run: Any) -> Resumed:
+    """Restores the weights and the optimisers."""
     file = ModelFile.read(path)
     training = file.description.training
     if training is None:
         raise UserError(f"{path} is a finished model, not a checkpoint. Start from it with --init.")
-    if difference := first_difference(run, training["run"]):
+    if difference := first_difference(run, training.run):
         raise UserError(
             f"{path} belongs to another run: {difference}.\n"
             "Resume with the config, options and data that it started with, or use a new --work-dir."
@@ -52,15 +84,21 @@ def load_checkpoint(path: Path, trainer: Trainer, optimizers: OptimWrapperDict, 
         file.fill(network, file.under(prefix))
     for name, wrapper in optimizers.items():
         optimizer = wrapper.optimizer
-        weights = optimizer.param_groups[0]["params"]
-        state: dict[int, dict[str, Tensor]] = {}
-        for key, value in file.under(f"{OPTIMIZER}{name}.").items():
-            index, field = key.split(".")
-            weight = weights[int(index)]
-            # Fused optimisers walk memory, so a moment must be laid out like its channels-last weight.
-            laid_out = weight.detach().clone().copy_(value) if value.shape == weight.shape else value
-            state.setdefault(int(index), {})[field] = laid_out
+        state = _optimizer_state(file, name, optimizer.param_groups[0]["params"])
         optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
-    if training["scaler"]:
-        trainer.scaler.load_state_dict(training["scaler"])
-    return int(training["step"])
+    if training.scaler and trainer.scaler.is_enabled():
+        trainer.scaler.load_state_dict(trainer.scaler.state_dict() | training.scaler)
+    return Resumed(training.step, file.description.score_threshold)
+
+
+def _optimizer_state(file: ModelFile, name: str, weights: list[Tensor]) -> dict[int, dict[str, Tensor]]:
+    state: dict[int, dict[str, Tensor]] = {}
+    for key, value in file.under(f"{OPTIMIZER}{name}.").items():
+        index, _, field = key.partition(".")
+        if not (index.isdecimal() and int(index) < len(weights)):
+            raise UserError(f"{file.path} has optimiser state for no weight ({key:.80}). Use --init instead.")
+        weight = weights[int(index)]
+        # Fused optimisers walk memory, so a moment must be laid out like its channels-last weight.
+        laid_out = weight.detach().clone().copy_(value) if value.shape == weight.shape else value
+        state.setdefault(int(index), {})[field] = laid_out
+    return state

@@ -7,6 +7,7 @@ from typing import TypeVar
 import torch
 from torch import nn
 
+from jsrdn import ranks
 from jsrdn.config import Runtime
 from jsrdn.errors import UserError
 
@@ -34,7 +35,7 @@ class Hardware:
         if runtime.device != "cpu" and torch.cuda.is_available():
             device = "cuda"
             best = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-            workers = min(MAX_WORKERS, (os.cpu_count() or 1) - 1)
+            workers = min(MAX_WORKERS, max(0, (os.cpu_count() or 1) // ranks.count_on_this_machine() - 1))
         else:
             # A loader process would only take a core from the convolutions.
             device, best, workers = "cpu", "bf16" if cpu_has_bf16() else "fp32", 0

@@ -1,5 +1,6 @@
 """What happens around the training steps: the schedule, saving, and sample pictures."""
 
+import random
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,11 @@ import torch
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from jsrdn import ranks
 from jsrdn.config import Schedule
 from jsrdn.engine.checkpoint import CHECKPOINT, FINAL, save_checkpoint
 from jsrdn.engine.optimizers import lr_factor
+from jsrdn.files import write_json
 from jsrdn.models.model_file import ModelFile, describe
 from jsrdn.structures import Sample
 from jsrdn.visualization.strip import draw_strip
@@ -32,37 +35,38 @@ class ScheduleHook(Hook):
         for name, wrapper in runner.optim_wrapper.items():
             for group in wrapper.optimizer.param_groups:
                 group["lr"] = wrapper.optimizer.defaults["lr"] * lr_factor(self.schedule, name, runner.iter)
-        # Two-stage detectors sample their proposals at random.
-        torch.manual_seed(int(np.random.SeedSequence([self.seed, runner.iter]).generate_state(1)[0]))
+        # Two-stage detectors sample their proposals at random, some with NumPy.
+        seed = int(np.random.SeedSequence([self.seed, runner.iter, ranks.rank()]).generate_state(1)[0])
+        for set_seed in (torch.manual_seed, np.random.seed, random.seed):
+            set_seed(seed)
 
 
 class SaveHook(Hook):
-    """Writes checkpoints, and at the end the model with the score threshold that val chose."""
+    """Writes the model at the end, with the score threshold that val chose."""
 
     priority = "VERY_LOW"
 
-    def __init__(self, interval: int, gsd: float | None, run: Any) -> None:
-        self.interval, self.gsd, self.run = interval, gsd, run
+    def __init__(self, gsd: float | None, run: Any, threshold: float = DEFAULT_THRESHOLD) -> None:
+        self.gsd, self.run, self.threshold = gsd, run, threshold
         self.metrics: dict[str, float] = {}
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
         self.metrics = metrics or {}
-
-    def after_train_iter(
-        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
-    ) -> None:
-        if self.every_n_train_iters(runner, self.interval) or self.is_last_train_iter(runner):
-            self._save(runner, runner.iter + 1)
+        self.threshold = self.metrics.get("score_threshold", DEFAULT_THRESHOLD)
 
     def after_train(self, runner: Runner) -> None:
-        self._save(runner, runner.iter, final=True)
+        folder, model = self.checkpoint(runner).parent, runner.model.deployed
+        final = ModelFile(folder / FINAL, describe(model, self.gsd, self.threshold), dict(model.state_dict()))
+        ranks.on_first(final.write)
+        ranks.on_first(lambda: write_json(folder / "val_metrics.json", self.metrics, indent=2))
 
-    def _save(self, runner: Runner, step: int, final: bool = False) -> None:
-        folder, model = Path(runner.work_dir), runner.model.deployed
-        description = describe(model, self.gsd, self.metrics.get("score_threshold", DEFAULT_THRESHOLD))
-        save_checkpoint(folder / CHECKPOINT, runner.model, runner.optim_wrapper, description, step, self.run)
-        if final:
-            ModelFile(folder / FINAL, description, dict(model.state_dict())).write()
+    def checkpoint(self, runner: Runner) -> Path:
+        path, trainer = Path(runner.work_dir, CHECKPOINT), runner.model
+        about = describe(trainer.deployed, self.gsd, self.threshold)
+        ranks.on_first(
+            lambda: save_checkpoint(path, trainer, runner.optim_wrapper, about, runner.iter, self.run)
+        )
+        return path
 
 
 class SampleHook(Hook):

@@ -1,11 +1,17 @@
 """MMEngine's Runner and loop, where their defaults don't suit."""
 
 import logging
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 from mmengine.logging import MMLogger
 from mmengine.runner import IterBasedTrainLoop, Runner
 from torch import nn
+
+from jsrdn import ranks
+from jsrdn.signals import Stopped, signals_held
 
 
 class QuietRunner(Runner):
@@ -14,7 +20,7 @@ class QuietRunner(Runner):
         logger = super().build_logger(*args, **kwargs)
         for handler in logger.handlers:
             if not isinstance(handler, logging.FileHandler):
-                handler.setLevel(logging.WARNING)
+                handler.setLevel(logging.WARNING if ranks.is_first() else logging.ERROR)
         return logger
 
     def wrap_model(self, model_wrapper_cfg: Any, model: nn.Module) -> nn.Module:
@@ -26,26 +32,53 @@ class QuietRunner(Runner):
 
 
 class ResumingLoop(IterBasedTrainLoop):
-    """Starts at step `first` without replaying batches: the data loader starts there too."""
+    """Starts at step `first` without replaying batches: the data loader starts there too.
+
+    `save` writes a checkpoint and returns its path. It is called every `save_interval` steps, on a signal,
+    and before each validation, which a signal may therefore cut short.
+    """
 
     def __init__(
-        self, runner: Runner, dataloader: Any, first: int, max_iters: int, val_interval: int
+        self,
+        runner: Runner,
+        dataloader: Any,
+        first: int,
+        max_iters: int,
+        val_interval: int,
+        save_interval: int,
+        save: Callable[[Runner], Path],
     ) -> None:
         super().__init__(runner, dataloader, max_iters, val_interval=val_interval)
-        self._iter = first
+        self._iter, self.save_interval, self.save = first, save_interval, save
 
     def run(self) -> nn.Module:
         runner = self.runner
         runner.call_hook("before_train")
         runner.call_hook("before_train_epoch")  # the whole run is one epoch
-        runner.model.train()
-        while self._iter < self._max_iters:
-            self.run_iter(next(self.dataloader_iterator))
-            if runner.val_loop and self._iter % self.val_interval == 0 and self._iter < self._max_iters:
-                runner.val_loop.run()
-                runner.model.train()
-        if runner.val_loop:
-            runner.val_loop.run()  # also when a run was stopped between its last step and its last file
+        with closing(iter(self.dataloader)) as batches:
+            while True:
+                # With no step left, too: a run may be stopped between its last step and its last file.
+                next_pause = (self._iter // self.val_interval + 1) * self.val_interval
+                self._train_until(min(next_pause, self._max_iters), batches)
+                ranks.take_firsts_buffers(runner.model)
+                if runner.val_loop:
+                    runner.val_loop.run()
+                if self._iter >= self._max_iters:
+                    break
         runner.call_hook("after_train_epoch")
         runner.call_hook("after_train")
         return runner.model
+
+    def _train_until(self, last: int, batches: Iterator[Any]) -> None:
+        self.runner.model.train()
+        with signals_held() as caught:
+            while self._iter < last:
+                self.run_iter(next(batches))
+                if is_due := self._iter % self.save_interval == 0 or self._iter == last:
+                    path = self.save(self.runner)
+                # The processes get a signal at different moments, and must stop after the same step.
+                if number := max(ranks.gathered(max(caught, default=0))):
+                    path = path if is_due else self.save(self.runner)
+                    raise Stopped(number, f"Step {self._iter} is saved in {path}. Go on with --resume.")
+        if caught:
+            raise Stopped(caught[0])

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from torch.utils.data import DataLoader
 
+from jsrdn import ranks
 from jsrdn.config import Settings
 from jsrdn.datasets.augment import Degradation
 from jsrdn.datasets.bands import same_units
 from jsrdn.datasets.records import DataSet, Record
-from jsrdn.datasets.tiles import Tiles
 from jsrdn.engine.hardware import Hardware
+from jsrdn.engine.loading import tile_loader
 from jsrdn.errors import UserError
 from jsrdn.evaluation.coco_export import coco_labels, coco_results
 from jsrdn.evaluation.image_quality import Sums
@@ -26,20 +26,6 @@ from jsrdn.structures import Prediction, Tile
 from jsrdn.visualization.strip import draw_strip
 
 Batches = Iterable[list[Tile]]
-
-
-def scored_records(data: DataSet, split: str, settings: Settings) -> list[Record]:
-    records = data.split(split)
-    if settings.model.detector and not any(record.objects.count for record in records):
-        raise UserError(f"The {split} split of {data.root} has no boxes. Add its labels: see data/README.md.")
-    return records
-
-
-def tile_loader(
-    records: list[Record], model: SRDetector, hardware: Hardware, degrade: Degradation | None = None
-) -> DataLoader[Tile]:
-    tiles = Tiles(records, model.sr.scale, model.tile_grid, model.tile_margin, degrade=degrade)
-    return DataLoader(tiles, batch_size=1, num_workers=hardware.workers, collate_fn=list)
 
 
 def load_model(settings: Settings, file: ModelFile, hardware: Hardware) -> SRDetector:
@@ -64,7 +50,7 @@ def score_model(
     `track` wraps the tiles, for a progress bar. `say` takes a notice. `bicubic` is `SplitMetric`'s.
     """
     data = _on_the_models_scale(data, file)
-    records = scored_records(data, split, settings)
+    records = data.split(split, with_boxes=bool(settings.model.detector))
     hardware = Hardware.choose(settings.runtime)
     model = load_model(settings, file, hardware)
     data_labels = _match_classes(file, data, records) if model.detector else np.zeros(0, int)
@@ -85,18 +71,24 @@ def score_model(
         metric.process([tile], [prediction])
         if show_dir:
             _show(tile, prediction, records[tile.record], threshold, show_dir)
-    metrics = metric.evaluate(len(loader))
-    detections = coco_results(data, split, metric.detections) if model.detector else None
+    metrics = metric.evaluate()
+    ranks.on_first(lambda: _write_scores(data, split, metric, metrics, work_dir))
+    return metrics
+
+
+def _write_scores(
+    data: DataSet, split: str, metric: SplitMetric, metrics: dict[str, float], work_dir: Path
+) -> None:
+    detections = coco_results(data, split, metric.detections) if metric.detections else None
     _write_or_remove(work_dir / "detections.json", detections)
     _write_or_remove(work_dir / "ground_truth.json", coco_labels(data, split) if data.classes else None)
     by_image = [
         {"image_id": record.image_id, "image": record.image.path.name, "window": record.bounds, **own}
-        for record, own in zip(records, metric.image_scores, strict=True)
+        for record, own in zip(metric.records, metric.image_scores, strict=True)
     ]
     write_json(work_dir / "image_scores.json", by_image)
     write_alignment(data, work_dir)
     write_json(work_dir / "metrics.json", metrics, indent=2)
-    return metrics
 
 
 def write_alignment(data: DataSet, work_dir: Path) -> None:

@@ -16,7 +16,7 @@ from jsrdn.datasets.crops import RandomCrops
 from jsrdn.datasets.records import DataSet
 from jsrdn.engine.hardware import Hardware
 from jsrdn.engine.optimizers import build_optimizers, lr_factor
-from jsrdn.engine.training import build_trainer, steps_of
+from jsrdn.engine.setup import build_trainer, steps_of
 from jsrdn.files import read_json, write_json
 
 MAX_REPEATS = 20

@@ -1,6 +1,6 @@
 """The deployed model together with what only training needs: the discriminator and the losses."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -9,7 +9,9 @@ import torch
 from mmengine.model import BaseModel
 from mmengine.optim import OptimWrapper, OptimWrapperDict
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
+from jsrdn import ranks
 from jsrdn.config import ModelSettings
 from jsrdn.engine.hardware import Hardware
 from jsrdn.engine.teacher import Teacher
@@ -54,6 +56,17 @@ class Trainer(BaseModel):
         # fp16 gradients underflow unless the loss is scaled. bf16 has fp32's range.
         self.scaler = torch.amp.GradScaler(hardware.device, enabled=hardware.precision == "fp16")
         hardware.place(self)
+        self._shared_pass: Callable[..., Any] | None = None
+
+    def share_gradients(self) -> None:
+        """Makes each step average them over the processes.
+
+        MMEngine's wrappers would skip `train_step` or rename the weights. A phase, or a batch without
+        boxes, leaves some weights without a gradient, and DDP must not wait for those.
+        """
+        if ranks.count() > 1 and self.parts():
+            # A bound method, or the wrapper would become a part of the module that it wraps.
+            self._shared_pass = DistributedDataParallel(self, find_unused_parameters=True).__call__
 
     def _check_losses(self) -> None:
         for name, loss in self.losses.items():
@@ -139,7 +152,7 @@ class Trainer(BaseModel):
 
     def train_step(self, data: Sequence[Sample], optim_wrapper: OptimWrapperDict) -> dict[str, float]:
         with self.hardware.autocast():
-            terms, discriminator_loss = self(data)
+            terms, discriminator_loss = (self._shared_pass or self)(data)
         total = torch.stack(list(terms.values())).sum()
         learning = [
             name for name in ("sr", "detector") if name in optim_wrapper and (self.detecting or name == "sr")
@@ -195,7 +208,9 @@ def _where_valid(output: SROutput, ideal: SROutput, valid: np.ndarray) -> SROutp
 
 
 def _require_finite(terms: dict[str, Tensor]) -> dict[str, float]:
-    values = dict(zip(terms, torch.stack(list(terms.values())).tolist(), strict=True)) if terms else {}
+    """The means over the processes, so that all of them stop together."""
+    means = ranks.mean(torch.stack(list(terms.values()))).tolist() if terms else []
+    values = dict(zip(terms, means, strict=True))
     for name, value in values.items():
         if not np.isfinite(value):
             raise UserError(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from mmengine.evaluator import BaseMetric
 
+from jsrdn import ranks
 from jsrdn.datasets.records import Record
 from jsrdn.evaluation.detection import detection_scores
 from jsrdn.evaluation.false_alarms import Ground, survey
@@ -69,10 +70,16 @@ class SplitMetric(BaseMetric):
                 own["LPIPS"] = distance
         return [sums[0], self._bicubic.setdefault(key, sums[-1])]
 
+    def evaluate(self, size: int = 0) -> dict[str, float]:
+        """MMEngine's would gather the processes' results through files in the current folder."""
+        results = ranks.all_shares(self.results)
+        self.results.clear()
+        return self.compute_metrics(results)
+
     def compute_metrics(self, results: list[_TileResult]) -> dict[str, float]:
         tiles = defaultdict(list)
         for result in results:
-            tiles[result[0]].append(_TileResult(*result))
+            tiles[result.record].append(result)
         by_record = [tiles[index] for index in range(len(self.records))]
         self.image_scores, bicubic = (
             [image_scores([tile.sums[side] for tile in own]) for own in by_record] for side in (0, 1)
@@ -85,6 +92,6 @@ class SplitMetric(BaseMetric):
         ids = [record.image_id for record in self.records]
         order = sorted(range(len(ids)), key=lambda index: (isinstance(ids[index], str), ids[index]))
         truths, founds = [self.records[i].objects for i in order], [self.detections[i] for i in order]
-        grounds = [Ground(*tile.ground) for own in by_record for tile in own if tile.ground]
+        grounds = [tile.ground for own in by_record for tile in own if tile.ground]
         known = grounds if len(grounds) == len(results) else []
         return detection_scores(truths, founds, self.threshold, known) | metrics

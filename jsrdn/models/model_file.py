@@ -1,6 +1,7 @@
 """The model file: weights and their description in one safetensors file. docs/files.md has the format."""
 
 import json
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 import torch
-from pydantic import BaseModel, Field, FiniteFloat, model_validator
+from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, PositiveInt, model_validator
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
@@ -17,11 +18,13 @@ from jsrdn.config import Network, first_difference
 from jsrdn.errors import UserError, first_line
 from jsrdn.files import written_whole
 from jsrdn.models.sr_detector import SRDetector
-from jsrdn.models.vetting import vetted
+from jsrdn.models.vetting import bounded_building, refuse_huge_sizes, vetted
 from jsrdn.structures import Bands
 
 FORMAT_VERSION = 3  # earlier ones are special cases: 8-bit RGB with classes, and in 1 a detector
 METADATA_KEY = "jsrdn"
+CHECKSUM_KEY = "checksum"
+MAX_SCALE = 64
 TRAINING_PREFIX = "training."  # the tensors that only a checkpoint has
 
 SHIPPED = Path("shipped")  # stands for the model in the package, wherever a model file is asked for
@@ -33,18 +36,24 @@ _ORIGIN_KEYS = {"pretrained", "init_cfg"}
 _USAGE_KEYS = {"train_cfg", "test_cfg", "freeze_norm"}
 
 
+class TrainingState(BaseModel):
+    step: NonNegativeInt
+    run: Any  # what identifies the config and the data
+    scaler: dict[str, int | FiniteFloat]
+
+
 class Description(BaseModel):
-    format_version: int = FORMAT_VERSION
+    format_version: PositiveInt = FORMAT_VERSION
     sr: dict[str, Any]
     detector: dict[str, Any] | None
-    scale: int
+    scale: int = Field(ge=1, le=MAX_SCALE)
     bands: int
     value_range: list[tuple[FiniteFloat, FiniteFloat]]  # for each band, the stored values that become 0 and 1
     rgb_bands: tuple[int, int, int] = (1, 2, 3)
     gsd: Annotated[FiniteFloat, Field(gt=0)] | None  # metres an HR pixel
     classes: list[str]
     score_threshold: float = Field(ge=0, le=1)
-    training: dict[str, Any] | None = None  # only in a checkpoint
+    training: TrainingState | None = None  # only in a checkpoint
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -69,6 +78,28 @@ def _for_each_class(tensors: dict[str, Tensor], ours: Mapping[str, Tensor], coun
         name: tensor.repeat_interleave(count, 0)
         if tensor.ndim and name in ours and ours[name].shape[:1] == (count * len(tensor),)
         else tensor
+        for name, tensor in tensors.items()
+    }
+
+
+def _checksum(tensors: Mapping[str, Tensor]) -> int:
+    """safetensors notices a file that was cut short, but not one whose numbers have changed."""
+    crc = 0
+    for name in sorted(tensors):
+        crc = zlib.crc32(
+            tensors[name].flatten().view(torch.uint8).numpy().data, zlib.crc32(name.encode(), crc)
+        )
+    return crc
+
+
+def _first_not_finite(tensors: Mapping[str, Tensor]) -> str | None:
+    return next((name for name, tensor in tensors.items() if not tensor.isfinite().all()), None)
+
+
+def _kinds(tensors: Mapping[str, Tensor]) -> dict[str, list[object]]:
+    """Shapes, and types but for the width of a float."""
+    return {
+        name: [*tensor.shape, *([] if tensor.is_floating_point() else [str(tensor.dtype)])]
         for name, tensor in tensors.items()
     }
 
@@ -109,21 +140,27 @@ class ModelFile:
                         f"{path} has the newer format {content['format_version']}. Upgrade JSRDN."
                     )
                 names = file.keys()
-                return cls(path, Description.model_validate(content), {n: file.get_tensor(n) for n in names})
-        except (SafetensorError, KeyError, TypeError, ValueError) as error:
+                description, tensors = (
+                    Description.model_validate(content),
+                    {n: file.get_tensor(n) for n in names},
+                )
+            if CHECKSUM_KEY in content and content[CHECKSUM_KEY] != _checksum(tensors):
+                raise ValueError("its tensors don't match their checksum")
+            if name := _first_not_finite(tensors):
+                raise ValueError(f"{name!r:.80} is not finite")
+        except (SafetensorError, KeyError, RuntimeError, TypeError, ValueError) as error:
             raise UserError(
                 f"{path} is damaged or is no JSRDN model file ({first_line(error)}). "
-                "Use a .safetensors file that training wrote."
+                "Use a .safetensors file that training wrote.\n"
+                "For public ESRGAN weights, see variants/from_esrgan.py."
             ) from error
+        return cls(path, description, tensors)
 
     def write(self) -> None:
         tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in self.tensors.items()}
-        for name, tensor in tensors.items():
-            if not tensor.isfinite().all():
-                raise UserError(
-                    f"'{name}' is not finite, so {self.path} was not saved. Lower the learning rate."
-                )
-        content = json.dumps(self.description.model_dump())
+        if name := _first_not_finite(tensors):
+            raise UserError(f"'{name}' is not finite, so {self.path} was not saved. Lower the learning rate.")
+        content = json.dumps(self.description.model_dump() | {CHECKSUM_KEY: _checksum(tensors)})
         with written_whole(self.path) as partial:
             # Not save_file, which makes a file that only its owner can read.
             partial.write_bytes(save(tensors, {METADATA_KEY: content}))
@@ -152,14 +189,28 @@ class ModelFile:
 
     def build(self) -> SRDetector:
         """The model from the file alone, with no config. Nothing is downloaded or imported."""
-        sr, detector = (vetted(part, self.path) for part in (self.description.sr, self.description.detector))
+        about = self.description
         try:
-            with torch.random.fork_rng(devices=[]):  # the weights that are drawn here are thrown away
-                model = SRDetector(sr, detector, self.description.classes, self.bands)
-        except UserError as error:
-            raise UserError(f"{self.path} describes no model that can be built: {error}") from error
+            sr, detector = vetted(about.sr, self.path), vetted(about.detector, self.path)
+        except RecursionError as error:
+            raise UserError(f"{self.path} is damaged: its description has no end. Get it again.") from error
+        try:
+            refuse_huge_sizes([sr, detector])
+            # The weights that are drawn here are thrown away.
+            with torch.random.fork_rng(devices=[]), bounded_building(self.weights):
+                model = SRDetector(sr, detector, about.classes, self.bands).eval()
+            if model.sr.scale != about.scale:
+                raise ValueError(f"its scale is {about.scale}, and its network's {model.sr.scale}")
+        except Exception as error:  # a constructor can fail in any way on a stranger's arguments
+            raise UserError(
+                f"{self.path} describes no model that can be built: {first_line(error)}."
+            ) from error
         self.fill(model, self.weights)
-        return model.eval()
+        try:
+            model.try_out()
+        except Exception as error:
+            raise UserError(f"{self.path} describes no model that can run: {first_line(error)}.") from error
+        return model
 
     def load_into(self, model: SRDetector) -> None:
         self._compare(model, ["detector", "sr"])
@@ -192,8 +243,7 @@ class ModelFile:
                 )
 
     def fill(self, module: nn.Module, tensors: Mapping[str, Tensor]) -> None:
-        ours = {name: list(tensor.shape) for name, tensor in module.state_dict().items()}
-        if difference := first_difference(ours, {name: list(t.shape) for name, t in tensors.items()}):
+        if difference := first_difference(_kinds(module.state_dict()), _kinds(tensors)):
             raise UserError(
                 f"The weights in {self.path} don't fit the model: the shape of {difference}.\n"
                 "Use weights that were trained with this config and as many classes."

@@ -16,6 +16,8 @@ from jsrdn.models.sr.base import build_sr
 from jsrdn.registry import MODELS, with_bands
 from jsrdn.structures import RGB, Bands, Detections, Objects, Prediction, round_up, to_pixels, to_tensor
 
+TRIAL_SIDE = 64  # the detector's pixels
+
 
 @MODELS.register_module()
 class SRDetector(nn.Module):
@@ -69,6 +71,11 @@ class SRDetector(nn.Module):
         assert self.detector is not None
         found = self.detector.detect(self.detector_input(images), least)
         return [each._replace(boxes=each.boxes * self.sr.detector_step) for each in found]
+
+    def try_out(self) -> None:
+        """Raises whatever parts that don't fit each other would raise on the first image."""
+        side = -(-TRIAL_SIDE * self.sr.detector_step // self.sr.scale)
+        self([np.zeros((side, side, len(self.bands)), np.float32)])
 
     @torch.no_grad()
     def forward(self, lr: list[np.ndarray], detect: bool = True) -> list[Prediction]:

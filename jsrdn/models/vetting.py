@@ -1,12 +1,15 @@
 """A model file's description is a stranger's text, and MMEngine would import and call any name in it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from mmdet.registry import MODELS as MMDET_MODELS
 from mmdet.registry import TASK_UTILS
 from mmengine.registry import MODELS as MMENGINE_MODELS
+from torch import Tensor
+from torch.nn.modules import module as torch_hooks
 
 from jsrdn.errors import UserError
 from jsrdn.models.detection.building import NMS_TYPES
@@ -17,6 +20,10 @@ _DROPPED_PREFIXES = ("pretrained", "checkpoint", "init_cfg", "cache_dir", "_scop
 # Their constructors download, open a path, or call eval() on an argument.
 _UNSAFE_MODULES = {"tracking", "language_models", "atss_vlfusion_head", "lad", "kd_one_stage"}
 _OPS = (*NMS_TYPES, "RoIAlign", "RoIPool")  # found in mmcv.ops, not in a registry
+# timm builds a whole network before it drops the stages and the classifier that a backbone lacks.
+_SPARE_VALUES, _SPARE_LAYERS = 400_000_000, 5_000
+_LARGEST, _LARGEST_PAD = 2**16, 1024
+_NO_SIZES = ("train_cfg", "test_cfg", "_ranges", "_range", "temperature")  # these may hold an "infinity"
 
 
 def vetted(part: Any, path: Path) -> Any:
@@ -35,6 +42,37 @@ def vetted(part: Any, path: Path) -> Any:
             f"{path} would fetch the network {part['network']!r:.80}. Train with one of timm's own names."
         )
     return {key: vetted(value, path) for key, value in part.items() if not key.startswith(_DROPPED_PREFIXES)}
+
+
+@contextmanager
+def bounded_building(tensors: Mapping[str, Tensor]) -> Iterator[None]:
+    """Stops a network that grows far beyond the weights that are to fill it, before its own are drawn."""
+    values = _SPARE_VALUES + sum(tensor.numel() for tensor in tensors.values())
+    layers = _SPARE_LAYERS + 4 * len(tensors)
+
+    def count(_: object, __: str, added: object) -> None:
+        nonlocal values, layers
+        values, layers = (
+            (values - added.numel(), layers) if isinstance(added, Tensor) else (values, layers - 1)
+        )
+        if min(values, layers) < 0:
+            raise ValueError("it is far larger than its weights")
+
+    with (
+        torch_hooks.register_module_parameter_registration_hook(count),
+        torch_hooks.register_module_module_registration_hook(count),
+    ):
+        yield
+
+
+def refuse_huge_sizes(part: Any, key: str = "") -> None:
+    """Buffers, lists and padding are made to a config's measure too, and have no weights to bound them."""
+    if isinstance(part, Mapping | list):
+        for inner, value in part.items() if isinstance(part, Mapping) else ((key, each) for each in part):
+            if not inner.endswith(_NO_SIZES):
+                refuse_huge_sizes(value, inner)
+    elif isinstance(part, int | float) and abs(part) > (_LARGEST_PAD if key.startswith("pad") else _LARGEST):
+        raise ValueError(f"its '{key:.40}' is {part}")
 
 
 def _is_registered(name: object) -> bool:

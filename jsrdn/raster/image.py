@@ -20,13 +20,13 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 
 from jsrdn.errors import UserError, first_line
+from jsrdn.limits import MAX_BANDS, MAX_PIXELS
 from jsrdn.raster.band_layout import BandLayout
 from jsrdn.raster.georeference import Georeference
 from jsrdn.raster.resample import fill_holes
 from jsrdn.structures import Window
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".jp2"}
-MAX_PIXELS = 10**10
 # Images up to this size are decoded whole, and kept while they fit in the cache.
 SMALL_BYTES = 3 * 2048 * 2048
 CACHE_BYTES = 256 * 2**20
@@ -92,6 +92,8 @@ class Image:
         with opened(path) as file:
             if file.width * file.height > MAX_PIXELS:
                 raise UserError(f"{path} has more than {MAX_PIXELS:,} pixels. Cut it into smaller scenes.")
+            if file.count > MAX_BANDS:
+                raise UserError(f"{path} has more than {MAX_BANDS} bands. Keep some with gdal_translate -b.")
             layout, georeference = BandLayout.of(file, all_bands), Georeference.of(file)
             orientation = _exif_orientation(path) if file.driver == "JPEG" else 1
             height, width = file.shape[::-1] if _ORIENTATIONS[orientation][0] else file.shape

@@ -13,6 +13,8 @@ LANDMARKS = 600
 DISTINCT_RATIO = 0.75
 # Rows of like cars or parking bays give a few matches that agree by chance.
 AGREEING_MATCHES = 15
+CANDIDATES = 3
+KD_TREES = {"algorithm": 1, "trees": 2}
 
 
 class Landmarks(NamedTuple):
@@ -40,3 +42,27 @@ def share_ground(first: Landmarks, second: Landmarks) -> bool:
         first.points[list(pairs.values())], second.points[list(pairs)], ransacReprojThreshold=5
     )
     return int(np.count_nonzero(agreeing)) >= AGREEING_MATCHES
+
+
+class LandmarkIndex:
+    """Finds which of many images shares ground with another, without comparing it with each."""
+
+    def __init__(self, images: list[Landmarks]) -> None:
+        self.images = images
+        self._owners = np.repeat(np.arange(len(images)), [len(each.points) for each in images])
+        if len(self._owners) >= AGREEING_MATCHES:
+            cv2.setRNGSeed(0)
+            # The index points into this array, and does not keep it alive.
+            self._descriptors = np.vstack([each.descriptors for each in images if len(each.points)])
+            self._trees: Any = cv2.flann.Index(self._descriptors, KD_TREES)  # type: ignore[arg-type]
+
+    def find(self, wanted: Landmarks, among: np.ndarray) -> int | None:
+        """`among` masks the images that count."""
+        if min(len(wanted.points), len(self._owners)) < AGREEING_MATCHES:
+            return None
+        # Several, since an image that is in the index finds itself first.
+        nearest, squares = self._trees.knnSearch(wanted.descriptors, 4, params={"checks": 32})
+        distinct = squares < DISTINCT_RATIO**2 * squares[:, -1:]
+        votes = np.bincount(self._owners[nearest[distinct]], minlength=len(self.images))
+        likeliest = [int(i) for i in np.argsort(-votes) if among[i]][:CANDIDATES]
+        return next((index for index in likeliest if share_ground(wanted, self.images[index])), None)

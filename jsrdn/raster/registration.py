@@ -21,6 +21,7 @@ MAX_ROUNDS = 6
 NO_SHIFT = 0.03  # LR pixels
 NO_CHANGE = 0.01  # of a band's spread
 MIN_CORRELATION = 0.3
+PLAIN_SPREAD = 8  # grey levels
 LINE_POINTS = 300
 
 
@@ -69,6 +70,14 @@ def show_the_same(probes: Sequence[Probe]) -> bool:
         return False
     chance = 3 / np.sqrt(sum(probe.valid.sum() for probe in probes))
     return bool(np.vdot(first, second) / size > MIN_CORRELATION + chance)
+
+
+def differ(probe: Probe) -> bool:
+    """Whether two 8-bit images plainly show other things. Nothing can be told of water or a bare field."""
+    first, second = (image[probe.valid].mean(axis=1) for image in (probe.first, probe.second))
+    if len(first) < PROBE_SIDE or min(first.std(), second.std()) < PLAIN_SPREAD:
+        return False
+    return bool(np.corrcoef(first, second)[0, 1] < 2 * MIN_CORRELATION)
 
 
 def _reduced(hr: AlignedImage, window: Window) -> tuple[np.ndarray, np.ndarray]:

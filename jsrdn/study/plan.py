@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from jsrdn.config import Settings, find_config, read_config, settings_of
-from jsrdn.engine.training import steps_of
+from jsrdn.engine.setup import steps_of
 from jsrdn.errors import UserError, first_line
 from jsrdn.models.sr.base import build_sr
 from jsrdn.study.spec import Row, Study

@@ -11,7 +11,7 @@ from mmengine.hooks import Hook
 from jsrdn.config import Network, Settings
 from jsrdn.datasets.records import DataSet
 from jsrdn.engine.checkpoint import FINAL
-from jsrdn.engine.testing import score_model, scored_records
+from jsrdn.engine.testing import score_model
 from jsrdn.engine.timing import StepTimer, estimate_training_seconds
 from jsrdn.engine.training import train
 from jsrdn.evaluation.image_quality import Sums
@@ -50,7 +50,7 @@ class RunStore:
         self.plan, self.data, self.split, self.root = plan, data, split, work_dir / "runs"
         splits = dict.fromkeys(("train", "val", split))
         for name, row in product(splits, plan.rows.values()):
-            scored_records(data, name, row.settings)  # refuse now, not row by row
+            data.split(name, bool(row.settings.model.detector))  # refuse now, not row by row
         self.digests = {name: split_digest(data, name) for name in splits}
         self._say = say
         self._bicubic: dict[object, Sums] = {}

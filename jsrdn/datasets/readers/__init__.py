@@ -8,6 +8,9 @@ import numpy as np
 from jsrdn.config import DataSettings
 from jsrdn.datasets.areas import complete_areas
 from jsrdn.datasets.bands import measure_bands
+from jsrdn.datasets.damage import refuse_cut_files, refuse_unlike_pairs
+from jsrdn.datasets.findings import Findings
+from jsrdn.datasets.leaks import refuse_shared_scenes, with_copies_together, without_leaks
 from jsrdn.datasets.readers.coco import read_coco
 from jsrdn.datasets.readers.cowc import read_cowc_pairs, read_cowc_patches, read_cowc_scenes
 from jsrdn.datasets.readers.folder import Folder
@@ -26,22 +29,24 @@ from jsrdn.structures import longer_sides
 # first: a COCO or YOLO set may keep the file names of the COWC patches that it was made from.
 READERS = (read_coco, read_yolo, read_cowc_pairs, read_cowc_patches, read_cowc_scenes)
 SHORTEST_HR_OBJECT = 10  # pixels
+SAMPLED_PAIRS = 32
 
 
-def read_data(settings: DataSettings, needs_boxes: bool = True) -> DataSet:
+def read_data(settings: DataSettings, needs_boxes: bool = True, findings: Findings | None = None) -> DataSet:
+    """Reads the labels and the images' headers, makes the cheap checks, and splits what is not split."""
     root = Path(settings.root)
     if not root.is_dir():
         raise UserError(
             f"There is no data folder {root}. Give one with --data; data/README.md says how to get COWC "
             "and how to bring your own images."
         )
-    folder = Folder(root)
+    folder = Folder(root, findings)
     data = next(filter(None, (reader(folder) for reader in READERS)), None)
     rgb_bands = settings.rgb_bands
     # Without a detector, rasters keep all their bands, whatever lies beside them.
     if data is None and needs_boxes and (data := read_geojson(folder, rgb_bands)):
         rgb_bands = None  # the images now have those three alone
-    if data and not any(record.objects.count for records in data.splits.values() for record in records):
+    if data and not any(record.objects.count for record in data.records):
         raise UserError(f"{root} was read as {data.layout}, but no boxes were found. See data/README.md.")
     if data is None and needs_boxes:
         raise UserError(
@@ -52,7 +57,9 @@ def read_data(settings: DataSettings, needs_boxes: bool = True) -> DataSet:
         )
     if (data := data or read_rasters(folder)) is None:
         raise UserError(f"{root} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))}). See data/README.md.")
-    data = data.with_gsd(settings.gsd)
+    _refuse_twin_classes(data, folder.findings)
+    data = refuse_cut_files(data, folder.findings).with_gsd(settings.gsd)
+    refuse_unlike_pairs(data, folder.findings, most=SAMPLED_PAIRS)
     if settings.resample:
         data = resampled(data, settings.resample)
     elif data.layout == GEOJSON and (side := np.median(longer_sides(data.boxes))) < SHORTEST_HR_OBJECT:
@@ -64,8 +71,24 @@ def read_data(settings: DataSettings, needs_boxes: bool = True) -> DataSet:
         busiest = sorted(without_overlap(data.split("train")), key=lambda record: -record.objects.count)
         splits = dict.fromkeys(("train", "val"), busiest[: settings.overfit])
     else:
-        splits = complete_splits(data.splits) if data.classes else complete_areas(data.splits)
+        refuse_shared_scenes(data.splits, folder.findings)
+        splits = (
+            complete_splits(with_copies_together(data.splits))
+            if data.classes
+            else complete_areas(data.splits)
+        )
+        splits = without_leaks(splits, data.splits, folder.findings)
     # A split that was taken from train has train's category ids.
     ids = {name: data.category_ids.get(name, data.category_ids.get("train", {})) for name in splits}
     data = replace(data, splits=splits, category_ids=ids)
     return data.with_bands(measure_bands(data, rgb_bands))
+
+
+def _refuse_twin_classes(data: DataSet, findings: Findings) -> None:
+    first_of: dict[str, str] = {}
+    for name in data.classes:
+        if (first := first_of.setdefault(name.strip().casefold(), name)) != name:
+            findings.fault(
+                f"{data.root} has the classes {first!r} and {name!r}, which differ only in case or spaces. "
+                "Give them one name, or two that differ."
+            )

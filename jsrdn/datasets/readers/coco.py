@@ -1,13 +1,15 @@
 """COCO JSON, as written by CVAT, Roboflow, Label Studio and COCO itself."""
 
-import json
 import re
 from collections import Counter, defaultdict
+from itertools import compress
 from pathlib import Path, PureWindowsPath
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
 
 from jsrdn.datasets.readers.folder import SPLIT_WORDS, Folder
+from jsrdn.datasets.readers.label_files import read_json
 from jsrdn.datasets.records import DataSet, Record
 from jsrdn.errors import UserError, first_line
 from jsrdn.raster.image import Image
@@ -15,6 +17,8 @@ from jsrdn.structures import Objects, box_areas
 
 # COCO's own download keeps these beside the boxes.
 OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "stuff_", "panoptic_")
+BOX = rb'"image_id"\s*:\s*("[^"]*"|[^,}\s]+)'
+TELLING_BOXES = 20  # with fewer, their units cannot be told from where they lie
 
 
 class _Image(BaseModel):
@@ -101,10 +105,7 @@ def _label_files(folder: Folder) -> dict[str, tuple[Path, _File]]:
 
 def _parse(path: Path) -> _File | None:
     """None for JSON that is something else."""
-    try:
-        content = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is not valid UTF-8 JSON: {first_line(error)}. Export it again.") from error
+    content = read_json(path, BOX)
     if not isinstance(content, dict) or not content.keys() & {"images", "annotations"}:
         return None
     try:
@@ -120,33 +121,55 @@ def _records(folder: Folder, path: Path, content: _File, labels: dict[int, int])
     rows: dict[str, list[_Annotation]] = {str(entry.id): [] for entry in content.images}
     if len(rows) < len(content.images):
         raise UserError(f"{path} gives two images the same id. Make the ids unique.")
+    if len({(c.id, c.name) for c in content.categories}) > len({c.id for c in content.categories}):
+        raise UserError(f"{path} gives two categories the same id. Make the ids unique.")
     for index, annotation in enumerate(content.annotations):
         if str(annotation.image_id) not in rows or annotation.category_id not in labels:
-            raise UserError(
+            folder.findings.fault(
                 f"{path}: annotations.{index} names image {annotation.image_id} and category "
                 f"{annotation.category_id}, and one of them is not listed. List it, or remove the annotation."
             )
-        rows[str(annotation.image_id)].append(annotation)
+        else:
+            rows[str(annotation.image_id)].append(annotation)
 
-    records = []
-    for entry in content.images:
+    def record_of(entry: _Image) -> Record:
         image, own = _open_image(folder, path, entry), rows[str(entry.id)]
         corners = [(x, y, x + width, y + height) for x, y, width, height in (row.bbox for row in own)]
         objects = Objects.of(
             corners, [labels[row.category_id] for row in own], [bool(r.iscrowd) for r in own]
         )
         visible = box_areas(image.bounds.clip(objects.boxes))
-        for row, area in zip(own, visible, strict=True):
-            if min(area, *row.bbox[2:]) <= 0:
-                raise UserError(
-                    f"{path}: the box {list(row.bbox)} is empty or outside {entry.file_name!r}. "
-                    "Correct or remove it."
-                )
-        records.append(Record(image, objects, entry.id, entry.scene or folder.name_of(image.path)))
-    boxes = [annotation.bbox for annotation in content.annotations]
-    if boxes and max(map(max, boxes)) <= 1:
-        raise UserError(f"{path}: every box is within 0–1. COCO boxes are x, y, width, height in pixels.")
+        shown = np.array([min(area, *row.bbox[2:]) > 0 for row, area in zip(own, visible, strict=True)], bool)
+        for row in compress(own, ~shown):
+            folder.findings.fault(
+                f"{path}: the box {list(row.bbox)} is empty or outside {entry.file_name!r}. "
+                "Correct or remove it."
+            )
+        return Record(image, objects[shown], entry.id, entry.scene or folder.name_of(image.path))
+
+    records = folder.findings.each(record_of, content.images)
+    if cause := _wrong_units(records):
+        folder.findings.fault(f"{path}: {cause}. COCO boxes are x, y, width, height in pixels.")
     return records
+
+
+def _wrong_units(records: list[Record]) -> str | None:
+    if not any(record.objects for record in records):
+        return None
+    starts, ends = np.hsplit(np.vstack([record.objects.boxes for record in records]), 2)
+    sizes = np.repeat([r.image.bounds[2:] for r in records], [len(r.objects) for r in records], axis=0)
+    if max(starts.max(), (ends - starts).max()) <= 1:
+        return "every box is within 0–1"
+    if len(starts) >= TELLING_BOXES and ends.max() <= 101 and np.median(sizes) >= 250:
+        return "every box is within 0–100, as if in percent"
+    # Taken for a size, a far corner makes the box longer than its distance from the origin.
+    if (
+        (ends > 2 * starts).all()
+        and (len(starts) >= TELLING_BOXES // 4)
+        and (ends > sizes + 1).any(1).mean() > 0.2
+    ):
+        return "the boxes look like x1, y1, x2, y2"
+    return None
 
 
 def _open_image(folder: Folder, path: Path, entry: _Image) -> Image:

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from jsrdn.datasets.readers.folder import Folder
-from jsrdn.datasets.readers.label_rows import read_rows
+from jsrdn.datasets.readers.label_files import refuse_too_many_boxes
+from jsrdn.datasets.readers.label_rows import read_rows, refuse_lone_labels
 from jsrdn.datasets.records import DataSet, Record
 from jsrdn.errors import UserError
 from jsrdn.raster.image import Image, opened
@@ -56,7 +57,10 @@ def read_cowc_patches(folder: Folder) -> DataSet | None:
         > 1
     ):
         raise UserError(f"{folder.root} holds {' and '.join(sorted(sets))}. Give one of them as --data.")
-    return _data(folder, "COWC patches", [_patch(folder, path, n) for n, path in enumerate(paths, 1)])
+    named = (path for path in folder.files if PATCH_NAME.fullmatch(path.stem))
+    refuse_lone_labels(folder, named, (_labels(folder, path) for path in paths))
+    records = folder.findings.each(lambda item: _patch(folder, item[1], item[0]), enumerate(paths, 1))
+    return _data(folder, "COWC patches", records)
 
 
 def _pair_side(folder: Folder, side: str) -> dict[str, Path]:
@@ -73,14 +77,17 @@ def read_cowc_pairs(folder: Folder) -> DataSet | None:
     hr, lr = _pair_side(folder, "hr"), _pair_side(folder, "lr")
     if not any(_labels(folder, path) for path in hr.values()):
         return None
-    if lr and (lone := sorted(hr.keys() - lr.keys())):
-        raise UserError(
-            f"{hr[lone[0]]} has no image of the same name under LR/x4. Add it, or remove this one."
-        )
-    records = [
-        _patch(folder, hr[name], number, Image.open(lr[name]) if lr else None)
-        for number, name in enumerate(sorted(hr), 1)
-    ]
+    places = {path.parent for path in hr.values()}
+    beside = (path for path in folder.files if path.parent in places)
+    refuse_lone_labels(folder, beside, (_labels(folder, path) for path in hr.values()))
+    records = []
+    for number, name in enumerate(sorted(hr), 1):
+        with folder.findings.caught():
+            if lr and name not in lr:
+                raise UserError(
+                    f"{hr[name]} has no image of the same name under LR/x4. Add it, or remove this one."
+                )
+            records.append(_patch(folder, hr[name], number, Image.open(lr[name]) if lr else None))
     return _data(folder, "COWC pairs", records)
 
 
@@ -94,17 +101,21 @@ def _dot_centres(path: Path, scene: Image) -> np.ndarray:
             # Stray pixels of low alpha are no cars.
             rows, columns = np.nonzero((bands[0] > 127) & (bands[3] > 127 if file.count > 3 else True))
             centres.append(np.column_stack([columns, rows + top]))
+            refuse_too_many_boxes(path, sum(map(len, centres)))
     return np.concatenate(centres)
 
 
+def _scene(folder: Folder, number: int, dots: Path) -> Record:
+    expected = dots.with_name(dots.name[: -len(DOTS_SUFFIX)] + ".png")
+    if (path := folder.find(expected)) is None:
+        raise UserError(f"{dots} has no scene beside it. Add {expected.name}, or remove the labels.")
+    image = Image.open(path)
+    centres = _dot_centres(dots, image)
+    objects = Objects.of(np.hstack([centres - CAR_BOX / 2, centres + CAR_BOX / 2])).clipped(image.bounds)
+    return Record(image, objects, number, path.stem, gsd=GSD)
+
+
 def read_cowc_scenes(folder: Folder) -> DataSet | None:
-    records: list[Record] = []
-    for dots in (path for path in folder.images if path.name.lower().endswith(DOTS_SUFFIX)):
-        expected = dots.with_name(dots.name[: -len(DOTS_SUFFIX)] + ".png")
-        if (path := folder.find(expected)) is None:
-            raise UserError(f"{dots} has no scene beside it. Add {expected.name}, or remove the labels.")
-        image = Image.open(path)
-        centres = _dot_centres(dots, image)
-        objects = Objects.of(np.hstack([centres - CAR_BOX / 2, centres + CAR_BOX / 2])).clipped(image.bounds)
-        records.append(Record(image, objects, len(records) + 1, path.stem, gsd=GSD))
+    dots = (path for path in folder.images if path.name.lower().endswith(DOTS_SUFFIX))
+    records = folder.findings.each(lambda item: _scene(folder, *item), enumerate(dots, 1))
     return _data(folder, "COWC scenes", records)

@@ -14,6 +14,7 @@ from rasterio.crs import CRS
 from rasterio.errors import CRSError
 from shapely.errors import ShapelyError
 
+from jsrdn.datasets.readers.label_files import read_json
 from jsrdn.errors import UserError, first_line
 from jsrdn.raster.georeference import DEGREES, Georeference
 from jsrdn.raster.image import Image
@@ -22,6 +23,7 @@ from jsrdn.structures import box_areas
 LABEL_KEYS = ("label", "class")
 SIZE_KEY = "size"
 LONGEST_POINT = 1000  # metres
+FARTHEST = 1e9  # in any CRS's units
 
 
 class _Feature(BaseModel):
@@ -48,8 +50,8 @@ def read_features(path: Path, image: Image) -> list[Feature]:
             f"{image.path} has no CRS, so {path.name} cannot be laid on it. Assign one with gdal_edit -a_srs."
         )
     try:
-        content = _Collection.model_validate(json.loads(path.read_bytes()))
-    except (ValidationError, ValueError, RecursionError) as error:
+        content = _Collection.model_validate(read_json(path, b'"Feature"'))
+    except ValidationError as error:
         raise UserError(
             f"{path} is no GeoJSON FeatureCollection: {first_line(error)}. Export the layer again."
         ) from error
@@ -91,9 +93,9 @@ def _parts(geometry: dict[str, Any] | None, place: str) -> list[shapely.Geometry
             raise UserError(
                 f"{place} is a {part.geom_type}. Draw objects as polygons, or points with a size."
             )
-        if not np.isfinite(shapely.get_coordinates(part)).all() or (
-            part.geom_type == "Polygon" and not part.envelope.area
-        ):
+        if not (np.abs(shapely.get_coordinates(part)) < FARTHEST).all():
+            raise UserError(f"{place} has a vertex that is nowhere on Earth. Draw it again, or delete it.")
+        if part.geom_type == "Polygon" and not part.envelope.area:
             raise UserError(f"{place} has no area. Draw it again, or delete it.")
     return parts
 

@@ -6,7 +6,8 @@ import unicodedata
 from collections import defaultdict
 from pathlib import Path
 
-from jsrdn.errors import UserError
+from jsrdn.datasets.findings import Findings
+from jsrdn.errors import in_words
 from jsrdn.raster.image import IMAGE_SUFFIXES
 
 SPLIT_WORDS = {
@@ -14,6 +15,7 @@ SPLIT_WORDS = {
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+SYSTEM_FOLDERS = ("lost+found", "System Volume Information", "$RECYCLE.BIN")
 
 
 def _key(path: Path | str) -> str:
@@ -24,10 +26,10 @@ def _key(path: Path | str) -> str:
 class Folder:
     """The files under `root`, sorted, without the hidden ones that file managers and archivers leave."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, findings: Findings | None = None) -> None:
+        self.root, self.findings = root, findings or Findings()
         self.files: list[Path] = []
-        for parent, folders, names in os.walk(root, followlinks=True):
+        for parent, folders, names in os.walk(root, onerror=self._unreadable, followlinks=True):
             here = Path(parent)
             folders[:] = sorted(
                 name
@@ -40,6 +42,11 @@ class Folder:
         for path in self.files:
             self._by_key[_key(path)].append(path)
 
+    def _unreadable(self, error: OSError) -> None:
+        """os.walk would pass over the folder, and its labels with it."""
+        if Path(error.filename).name not in SYSTEM_FOLDERS:
+            self.findings.fault(in_words(error))
+
     @property
     def images(self) -> list[Path]:
         return [path for path in self.files if path.suffix.lower() in IMAGE_SUFFIXES]
@@ -51,15 +58,8 @@ class Folder:
     def find(self, *candidates: Path) -> Path | None:
         """The first of the files that exists, allowing for case, backslashes and Unicode form."""
         for candidate in candidates:
-            if candidate.is_file():
+            if os.path.isfile(candidate):  # noqa: PTH113 (pathlib raises on a name that is too long)
                 return candidate
             if len(matches := self._by_key.get(_key(candidate), [])) == 1:
                 return matches[0]
         return None
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error

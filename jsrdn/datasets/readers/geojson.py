@@ -22,8 +22,11 @@ def read_geojson(folder: Folder, rgb_bands: Sequence[int] | None) -> DataSet | N
     pairs = _pairs(folder)
     if not pairs:
         return None
-    images = {labels: _open(path, rgb_bands) for labels, path in pairs.items()}
-    features = {labels: read_features(labels, image) for labels, image in images.items()}
+    images, features = {}, {}
+    for labels, path in pairs.items():
+        with folder.findings.caught():
+            image = _open(path, rgb_bands)
+            features[labels], images[labels] = read_features(labels, image), image
     classes = _classes([feature for own in features.values() for feature in own])
     splits: dict[str | None, list[Record]] = defaultdict(list)
     for number, (labels, image) in enumerate(images.items(), 1):
@@ -56,14 +59,14 @@ def _pairs(folder: Folder) -> dict[Path, Path]:
                 )
         # What `jsrdn predict` wrote beside the labels is no data.
         elif not (f"_{ending}" in RESULT_ENDINGS and folder.find(image.with_name(stem + SUFFIX))):
-            raise UserError(
+            folder.findings.fault(
                 f"{image} has no {image.stem}{SUFFIX} beside it, so its objects would count as background. "
                 "Add its labels (an empty layer if it has none), or remove it."
             )
     found = {path: pairs.get(path.resolve()) for path in label_files}
-    if lone := [path for path, image in found.items() if image is None]:
-        raise UserError(
-            f"{lone[0]} has no image of the same name beside it. Add the scene, or remove the file."
+    for lone in (path for path, image in found.items() if image is None):
+        folder.findings.fault(
+            f"{lone} has no image of the same name beside it. Add the scene, or remove the file."
         )
     return {path: image for path, image in found.items() if image}
 

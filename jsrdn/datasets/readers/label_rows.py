@@ -1,16 +1,20 @@
 """The text labels of YOLO and COWC: one object a line, a class and then normalised coordinates."""
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from jsrdn.datasets.readers.folder import read_text
+from jsrdn.datasets.readers.folder import Folder
+from jsrdn.datasets.readers.label_files import read_text, refuse_too_many_boxes
 from jsrdn.errors import UserError
 from jsrdn.raster.image import Image
 
 # Unclipped boxes reach past 1, but never as far as coordinates in pixels or percent do.
 MAX_NORMALISED = 1.5
+LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|$)")
+ROW_START = re.compile(rb"[\s\xef\xbb\xbf]*\d[\d.e+]*([ \t]+[-+\d.e]+){4}")
 
 
 @dataclass(frozen=True)
@@ -37,9 +41,13 @@ class Row:
 
 def read_rows(path: Path | None) -> Iterator[Row]:
     """No file means an image with no objects."""
-    for number, line in enumerate(read_text(path).splitlines() if path else [], 1):
+    if path is None:
+        return
+    rows = 0
+    for number, (line,) in enumerate(map(re.Match.groups, LINE.finditer(read_text(path))), 1):
         if not line.strip():
             continue
+        refuse_too_many_boxes(path, rows := rows + 1)
         place = f"{path}, line {number}"
         try:
             label, *values = map(float, line.split())
@@ -52,3 +60,15 @@ def read_rows(path: Path | None) -> Iterator[Row]:
                 "coordinates, with decimal points and spaces between them."
             )
         yield Row(place, int(label), values)
+
+
+def refuse_lone_labels(folder: Folder, candidates: Iterable[Path], used: Iterable[Path | None]) -> None:
+    """Their image may be there under another name, and would then count as background."""
+    known = {path.resolve() for path in used if path}
+    for path in candidates:
+        if path.suffix.lower() == ".txt" and path.resolve() not in known:
+            with path.open("rb") as file:
+                if ROW_START.match(file.read(256)):
+                    folder.findings.fault(
+                        f"{path} has boxes, but no image has its name. Add the image, or remove the file."
+                    )

@@ -28,28 +28,29 @@ def read_rasters(folder: Folder) -> DataSet | None:
     hr, lr = (files["hr"], files["lr"]) if files["hr"] or files["lr"] else (files[""], {})
     paired_splits = {name.split for name in lr}
     for own, other, side in ((hr, lr, "lr"), (lr, hr, "hr")):
-        if lone := [path for name, path in own.items() if name not in other and name.split in paired_splits]:
-            raise UserError(
-                f"{lone[0]} has no image of the same name under {side}/. Add it, or remove this one."
+        for lone in (path for name, path in own.items() if name not in other and name.split in paired_splits):
+            folder.findings.fault(
+                f"{lone} has no image of the same name under {side}/. Add it, or remove this one."
             )
     if any(name.split for name in hr) and (loose := [path for name, path in hr.items() if not name.split]):
         raise UserError(
             f"{loose[0]} lies beside the splits' folders. Move it into train, val or test, or away."
         )
-    images = {name: Image.open(path, all_bands=True) for name, path in hr.items()}
+    images = dict(folder.findings.each(lambda name: (name, Image.open(hr[name], all_bands=True)), hr))
     kinds = {(image.bands, image.layout.eight_bit) for image in images.values()}
     if not lr and kinds == {(1, True), (3, True)}:
-        images = {name: Image.open(path) for name, path in hr.items()}  # grey pictures among coloured ones
+        images = {name: Image.open(hr[name]) for name in images}  # grey pictures among coloured ones
     splits: dict[str, list[Record]] = defaultdict(list)
     pairings: dict[str, list[Pairing]] = defaultdict(list)
     for number, (name, image) in enumerate(images.items(), 1):
         split, record = name.split or "train", Record(image, Objects(), number, folder.name_of(image.path))
-        if name in lr:
-            record, pairing = _paired(record, Image.open(lr[name], all_bands=True), folder)
-            pairings[split].append(pairing)
-            if pairing.correction is None:
-                continue
-        splits[split].append(record)
+        with folder.findings.caught():
+            if name in lr:
+                record, pairing = _paired(record, Image.open(lr[name], all_bands=True), folder)
+                pairings[split].append(pairing)
+                if pairing.correction is None:
+                    continue
+            splits[split].append(record)
     for own_pairings in pairings.values():
         _refuse_many_unmatched(own_pairings, folder.root)
     layout = "pairs of hr/ and lr/" if lr else "images without boxes"

@@ -1,14 +1,18 @@
 """YOLO folders: a data.yaml, and a `labels` tree that mirrors the `images` tree."""
 
+import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from jsrdn.datasets.readers.folder import Folder, read_text
-from jsrdn.datasets.readers.label_rows import read_rows
+from jsrdn.datasets.readers.folder import Folder
+from jsrdn.datasets.readers.label_files import read_bytes, read_text
+from jsrdn.datasets.readers.label_rows import read_rows, refuse_lone_labels
 from jsrdn.datasets.records import DataSet, Record
 from jsrdn.errors import UserError, first_line
+from jsrdn.limits import MAX_YAML_BYTES
 from jsrdn.raster.image import Image
 from jsrdn.structures import Objects
 
@@ -22,8 +26,8 @@ def read_yolo(folder: Folder) -> DataSet | None:
         return None
     try:
         # Everything as text: YAML would turn a class called `no` or `010` into something else.
-        content = yaml.load(path.read_bytes(), yaml.BaseLoader)
-    except yaml.YAMLError as error:
+        content = yaml.load(read_bytes(path, MAX_YAML_BYTES), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise UserError(
             f"{path} is not valid YAML: {' '.join(str(error).split())[:200]}. Correct it."
         ) from error
@@ -31,24 +35,36 @@ def read_yolo(folder: Folder) -> DataSet | None:
     classes = list(dict.fromkeys(names.values()))
     labels = {number: classes.index(name) for number, name in names.items()}
     splits: dict[str, list[Record]] = {}
+    listed: list[Path] = []
     for key, split in SPLIT_KEYS.items():
         entries = content.get(key)
         if entries in (None, "", "null", "~"):
             continue
         for entry in entries if isinstance(entries, list) else [entries]:
-            images = _listed_images(folder, str(content.get("path", "")), str(entry))
+            images = _listed_images(
+                folder, _text(path, "path", content.get("path", "")), _text(path, key, entry)
+            )
             # Roboflow lists a test folder even where it exported none.
             if not images and split != "test":
                 raise UserError(
                     f"{path} gives '{key}: {entry}', where there are no images. Correct the path."
                 )
             records = splits.setdefault(split, [])
+            listed += images
             for image in images:
-                records.append(_record(folder, image, len(records) + 1, labels))
+                with folder.findings.caught():
+                    records.append(_record(folder, image, len(records) + 1, labels))
     if not splits:
         raise UserError(f"{path} names no split. Add a line such as 'train: images/train'.")
+    _refuse_lone_labels(folder, listed)
     own_ids = {label: number for number, label in labels.items()}
     return DataSet(folder.root, "YOLO", classes, splits, dict.fromkeys(splits, own_ids))
+
+
+def _text(path: Path, key: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise UserError(f"{path}: '{key}' holds a list or a map where a name belongs. Correct it.")
+    return value
 
 
 def _class_names(path: Path, content: Any) -> dict[int, str]:
@@ -57,7 +73,7 @@ def _class_names(path: Path, content: Any) -> dict[int, str]:
         raise UserError(f"{path} has no list of classes. Add a line such as 'names: [vehicle]'.")
     try:
         pairs = names.items() if isinstance(names, dict) else enumerate(names)
-        return dict(sorted((int(number), str(name)) for number, name in pairs))
+        return dict(sorted((int(number), _text(path, "names", name)) for number, name in pairs))
     except ValueError as error:
         raise UserError(
             f"{path}: the keys of 'names' must be class numbers ({first_line(error)})."
@@ -76,12 +92,11 @@ def _listed_images(folder: Folder, base: str, entry: str) -> list[Path]:
     first, *shorter = _tails(entry.removeprefix("../")) or [Path()]
     for tail in (first, Path(base, entry), *(tail for tail in shorter if tail != Path("images"))):
         place = folder.root / tail
-        if place.is_dir():
-            return Folder(place).images
-        if place.is_file():
-            return [
-                _listed_image(folder, place, line) for line in read_text(place).splitlines() if line.strip()
-            ]
+        if os.path.isdir(place):  # noqa: PTH112 (pathlib raises on a name that is too long)
+            return Folder(place, folder.findings).images
+        if listing := folder.find(place):
+            lines = filter(str.strip, read_text(listing).splitlines())
+            return folder.findings.each(partial(_listed_image, folder, listing), lines)
     return []
 
 
@@ -91,12 +106,28 @@ def _listed_image(folder: Folder, listing: Path, line: str) -> Path:
     raise UserError(f"{listing} lists {line.strip()!r}, which does not exist. Add it, or remove the line.")
 
 
-def _record(folder: Folder, path: Path, number: int, labels: dict[int, int]) -> Record:
-    image = Image.open(path)
-    parts = list(path.with_suffix(".txt").parts)
+def _mirrored(image: Path) -> Path:
+    parts = list(image.with_suffix(".txt").parts)
     if depths := [depth for depth, part in enumerate(parts[:-1]) if part.lower() == "images"]:
         parts[depths[-1]] = "labels"
-    rows = list(read_rows(folder.find(Path(*parts), path.with_suffix(".txt"))))
+    return Path(*parts)
+
+
+def _labels(folder: Folder, image: Path) -> Path | None:
+    return folder.find(_mirrored(image), image.with_suffix(".txt"))
+
+
+def _refuse_lone_labels(folder: Folder, listed: list[Path]) -> None:
+    """Only where the splits' labels lie. An image that no split lists may keep its own."""
+    places = {
+        folder.name_of(path.parent).casefold() for image in listed for path in (image, _mirrored(image))
+    }
+    candidates = (path for path in folder.files if folder.name_of(path.parent).casefold() in places)
+    refuse_lone_labels(folder, candidates, (_labels(folder, image) for image in {*listed, *folder.images}))
+
+
+def _record(folder: Folder, path: Path, number: int, labels: dict[int, int]) -> Record:
+    image, rows = Image.open(path), list(read_rows(_labels(folder, path)))
     for row in rows:
         if row.label not in labels:
             raise UserError(f"{row.place}: class {row.label} is not in 'names' of data.yaml. Add it there.")

@@ -5,6 +5,7 @@ from jsrdn.models.sr.bicubic import Bicubic
 from jsrdn.models.sr.drdan import DRDAN
 from jsrdn.models.sr.edge_enhanced import EdgeEnhanced
 from jsrdn.models.sr.edsr import EDSR
+from jsrdn.models.sr.esrgan import ESRGAN
 from jsrdn.models.sr.lgcnet import LGCNet
 from jsrdn.models.sr.multi_scale import MultiScaleResNet
 from jsrdn.models.sr.plain import PlainNet
@@ -17,6 +18,7 @@ from jsrdn.models.sr.vdsr import VDSR
 __all__ = [
     "DRDAN",
     "EDSR",
+    "ESRGAN",
     "SRCNN",
     "VDSR",
     "Bicubic",

@@ -1,0 +1,127 @@
+"""Say what a data folder holds, draw some of it, and find what would make a result wrong."""
+
+import argparse
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jsrdn.cli.launch import work_folder
+from jsrdn.cli.options import DATA_HELP, positive_int
+from jsrdn.cli.train import WORK_DIRS
+from jsrdn.errors import UserError
+from jsrdn.files import written_whole
+
+if TYPE_CHECKING:
+    from jsrdn.datasets.findings import Findings
+    from jsrdn.datasets.records import DataSet
+
+SHEET = "contact_sheet.png"
+SHOWN = 20
+DEFAULT_SCALE = 4
+PERCENTILES = (5, 50, 95)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", type=Path, metavar="DIR", help=DATA_HELP)
+    parser.add_argument("--config", type=Path, help="read the folder as this config would")
+    parser.add_argument(
+        "--scale", type=positive_int, metavar="N", help="of the reduction (default: 4, or the pairs')"
+    )
+    parser.add_argument("--gsd", type=float, metavar="M", help="metres a pixel of images that don't say it")
+    parser.add_argument("--work-dir", type=Path, metavar="DIR", help="default: a new folder in work_dirs/")
+    parser.add_argument("--all", action="store_true", help=f"list every finding, not the first {SHOWN}")
+
+
+def run(args: argparse.Namespace) -> None:
+    from jsrdn.cli.display import console
+    from jsrdn.datasets.findings import Findings
+
+    if args.work_dir and (args.work_dir / SHEET).exists():
+        raise UserError(f"{args.work_dir / SHEET} exists. Choose another --work-dir.")
+    findings = Findings(keep_going=True)
+    try:
+        _check(args, findings)
+    except UserError as error:
+        if not findings.faults:
+            raise
+        findings.faults.append(str(error))
+    faults = list(dict.fromkeys(findings.faults))
+    for kind, messages in (("Note", findings.notes), ("Fault", faults)):
+        for message in messages[: None if args.all else SHOWN]:
+            console.print(f"{kind}: {message}")
+        if len(messages) > SHOWN and not args.all:
+            console.print(f"{kind}: {len(messages) - SHOWN:,} more, which --all lists.")
+    if faults:
+        count = "a fault" if len(faults) == 1 else f"{len(faults):,} faults"
+        raise UserError(f"{args.data} has {count}. Mend that before you train. The first: {faults[0]}")
+    console.print("No fault was found.")
+
+
+def _check(args: argparse.Namespace, findings: "Findings") -> None:
+    from jsrdn.cli.display import console, print_data, progress_bar
+    from jsrdn.config import load_settings
+    from jsrdn.datasets.inspection import inspect
+    from jsrdn.datasets.readers import read_data
+    from jsrdn.datasets.readers.folder import Folder
+    from jsrdn.datasets.readers.geojson import SUFFIX
+
+    options = {"data.root": str(args.data)} | ({} if args.gsd is None else {"data.gsd": args.gsd})
+    settings = load_settings(args.config or Path("jsrdn_fast.py"), options)
+    if args.config:
+        needs_boxes = bool(settings.model.detector)
+    else:
+        needs_boxes = args.data.is_dir() and any(p.suffix.lower() == SUFFIX for p in Folder(args.data).files)
+    data = read_data(settings.data, needs_boxes, findings)
+    print_data(data, settings.data)
+    stored = (round(record.image.width / record.lr.width) for record in data.records if record.lr)
+    scale = args.scale or (data.pairings[0].scale if data.pairings else next(stored, DEFAULT_SCALE))
+    if data.classes:
+        _print_boxes(data, scale)
+    with progress_bar() as progress:
+        track = partial(progress.track, task_id=progress.add_task("reading", total=None, note="images"))
+        inspect(data, scale, findings, track)
+    with findings.caught():
+        console.print(f"Contact sheet: {_draw(data, scale, args)}")
+
+
+def _print_boxes(data: "DataSet", scale: int) -> None:
+    import numpy as np
+    from rich.table import Table
+    from rich.text import Text
+
+    from jsrdn.cli.display import console
+    from jsrdn.structures import longer_sides
+
+    table = Table(
+        "split",
+        "class",
+        caption=f"The last columns are percentiles of length, in pixels after ×{scale} reduction.",
+    )
+    for heading in ("images", "boxes", *(f"{share}%" for share in PERCENTILES)):
+        table.add_column(heading, justify="right")
+    for split, records in data.splits.items():
+        objects = [record.objects[~record.objects.crowd] for record in records]
+        lengths = longer_sides(np.vstack([each.boxes for each in objects])) / scale
+        labels = np.hstack([each.labels for each in objects])
+        images = np.arange(len(objects)).repeat([len(each) for each in objects])
+        for label in np.unique(labels):
+            own = labels == label
+            sizes = (f"{length:.1f}" for length in np.percentile(lengths[own], PERCENTILES))
+            table.add_row(
+                split, Text(data.classes[label]), f"{len(set(images[own])):,}", f"{own.sum():,}", *sizes
+            )
+        if bare := len(objects) - len(set(images)):
+            table.add_row(split, "(background)", f"{bare:,}", end_section=True)
+    console.print(table)
+
+
+def _draw(data: "DataSet", scale: int, args: argparse.Namespace) -> Path:
+    from jsrdn.visualization.contact_sheet import contact_sheet
+
+    figure = contact_sheet(data, scale)
+    with (
+        work_folder(args.work_dir, WORK_DIRS / "check-data") as folder,
+        written_whole(folder / SHEET) as draft,
+    ):
+        figure.savefig(draft, format="png")
+    return folder / SHEET
