@@ -6,14 +6,18 @@ import numpy as np
 import pytest
 import rasterio.warp
 import torch
-from rasters import town, write_tiff
+from PIL import Image as Pillow
+from rasters import ground, town, write_tiff
+from torchvision.ops import box_iou
 
 import jsrdn
 from jsrdn.cli import main
 from jsrdn.config import DataSettings
 from jsrdn.datasets.readers import read_data
+from jsrdn.datasets.readers.features import read_features
 from jsrdn.errors import UserError
 from jsrdn.models.model_file import SHIPPED, ModelFile
+from jsrdn.raster.image import Image
 from jsrdn.raster.resample import resize
 
 EAST, NORTH = 500_000, 6_500_000
@@ -174,3 +178,63 @@ def test_fine_tuning_moves_the_detector_and_keeps_the_sr_network(tmp_path, label
     } == {"detector"}
     found = jsrdn.load(run / "final.safetensors").predict(f"{data}/test/x.tif", score=0.3)
     assert set(found.labels) == set(labels)
+
+
+def test_classes_backgrounds_and_mixed_sizes_reach_the_geojson(tmp_path, predict):
+    def shades(hr, boxes):
+        return [int(hr[int(y1) : int(y2), int(x1) : int(x2)].mean() > 115) for x1, y1, x2, y2 in boxes]
+
+    names, root = ["dark", "hell, größer"], tmp_path / "data"
+    for number, size in enumerate((384, 322, 256, 101, 64, 290)):
+        hr, _, boxes = town(200 + number, max(size, 256))
+        folder = root / ("val" if number == 5 else "train")
+        folder.mkdir(parents=True, exist_ok=True)
+        if size < 256:  # backgrounds, smaller than a crop
+            Pillow.fromarray(np.uint8(ground(number, size, 2 * size, 3) / 8)).save(folder / f"{number}.png")
+            continue
+        Pillow.fromarray(hr).save(folder / f"{number}.png")
+        rows = np.column_stack(
+            [
+                shades(hr, boxes),
+                (boxes[:, :2] + boxes[:, 2:]) / 2 / size,
+                (boxes[:, 2:] - boxes[:, :2]) / size,
+            ]
+        )
+        np.savetxt(folder / f"{number}.txt", rows)
+    (root / "data.yaml").write_text(json.dumps(dict(train="train", val="val", names=names)))
+    options = [
+        "--iters",
+        "80",
+        "--gsd",
+        "0.2",
+        "--work-dir",
+        str(tmp_path),
+        "--cfg-options",
+        "data.batch_size=4",
+        "data.augment=[]",
+        "optimizers.detector.lr=0.01",
+    ]
+    assert main(["train", "finetune.py", "--init", "shipped", "--data", str(root), *options]) == 0
+
+    hr, lr, boxes = town()
+    assert (
+        predict(
+            write_tiff(tmp_path / "a.tif", lr, size=0.8),
+            "--model",
+            tmp_path / "final.safetensors",
+            "--score",
+            0.3,
+        )
+        == 0
+    )
+    found = read_features(tmp_path / "out/a.geojson", Image.open(tmp_path / "a.tif"))
+    overlaps = box_iou(
+        torch.tensor(4 * np.array([feature.box for feature in found])), torch.tensor(boxes).double()
+    )
+    truth = np.array(names)[shades(hr, boxes)]
+    right = [
+        f.label == truth[row.argmax()] for f, row in zip(found, overlaps, strict=True) if row.max() > 0.5
+    ]
+    assert 0.7 * len(boxes) < len(right) <= len(boxes)
+    assert np.mean(right) > 0.7
+    assert {feature.label for feature in found} == set(names)

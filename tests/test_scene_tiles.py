@@ -170,9 +170,15 @@ def test_a_seam_keeps_other_classes_and_what_one_tile_told_apart():
         Detections(np.array([box, box + 1]), np.array([0.9, 0.8]), np.array([0, 0])), Window(0, 0, 32, 32)
     )
     merger.add(
-        Detections(np.array([box, box]), np.array([0.7, 0.6]), np.array([1, 0])), Window(32, 0, 32, 32)
+        Detections(np.array([box - 1.1, box]), np.array([0.7, 0.6]), np.array([1, 0])), Window(32, 0, 32, 32)
     )
     assert merger.result().scores.tolist() == [0.9, 0.8, 0.7]
+
+
+def test_an_object_keeps_only_its_best_class():
+    merger, boxes = Merger(slack=4), np.array([[10.0, 10, 20, 20], [10, 10, 20, 21], [14, 10, 24, 20]])
+    merger.add(Detections(boxes, np.array([0.6, 0.9, 0.5]), np.array([0, 1, 0])), Window(0, 0, 32, 32))
+    assert merger.result().scores.tolist() == [0.9, 0.5]
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -6,6 +6,7 @@ import shapely
 from jsrdn.structures import Detections, Window, box_areas
 
 SAME_OBJECT = 0.5  # IoU
+SAME_OBJECT_OF_TWO_CLASSES = 0.7  # higher, since a car may stand on a trailer
 
 
 class Merger:
@@ -26,21 +27,26 @@ class Merger:
         """Best first."""
         seams = Detections.joined(self._seams)
         tiles = np.repeat(np.arange(len(self._seams)), [len(part.scores) for part in self._seams])
-        found = Detections.joined([*self._inner, seams.select(_without_repeats(seams, tiles))])
+        # Within a tile, the detector has already decided which overlapping boxes of a class are two objects.
+        seams = _without_repeats(seams, tiles, seams.labels, SAME_OBJECT)
+        found = Detections.joined([*self._inner, seams])
+        if len(np.unique(found.labels)) > 1:
+            # It suppresses class by class, and so gives a vehicle that it is unsure of as both car and van.
+            found = _without_repeats(found, found.labels, 0 * found.labels, SAME_OBJECT_OF_TWO_CLASSES)
         return found.select(np.argsort(-found.scores, kind="stable"))
 
 
-def _without_repeats(found: Detections, tiles: np.ndarray) -> np.ndarray:
+def _without_repeats(found: Detections, unlike: np.ndarray, alike: np.ndarray, iou: float) -> Detections:
+    """Boxes compete if they differ in `unlike` and agree in `alike`."""
     shapes = shapely.box(*found.boxes.T)
     pairs = shapely.STRtree(shapes).query(shapes)
     ranks = np.argsort(np.argsort(-found.scores, kind="stable"))
     better, worse = pairs
-    # Within a tile, the detector has already decided which overlapping boxes are two objects.
-    rivals = (ranks[better] < ranks[worse]) & (tiles[better] != tiles[worse])
-    better, worse = pairs[:, rivals & (found.labels[better] == found.labels[worse])]
+    rivals = (ranks[better] < ranks[worse]) & (unlike[better] != unlike[worse])
+    better, worse = pairs[:, rivals & (alike[better] == alike[worse])]
     common, areas = shapely.area(shapely.intersection(shapes[better], shapes[worse])), box_areas(found.boxes)
-    same = common > SAME_OBJECT * (areas[better] + areas[worse] - common)
+    same = common > iou * (areas[better] + areas[worse] - common)
     keep = np.ones(len(shapes), bool)
     for _, winner, loser in sorted(zip(ranks[better[same]], better[same], worse[same], strict=True)):
         keep[loser] &= not keep[winner]
-    return keep
+    return found.select(keep)

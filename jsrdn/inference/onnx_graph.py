@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from jsrdn.errors import UserError, first_line
 from jsrdn.files import written_whole
+from jsrdn.inference.merging import SAME_OBJECT_OF_TWO_CLASSES
 from jsrdn.inference.sweep import DETECTOR_RANGE
 from jsrdn.models.model_file import METADATA_KEY, ModelFile
 from jsrdn.models.sr_detector import SRDetector
@@ -52,6 +53,9 @@ class _Graph(nn.Module):
         boxes, scores = torch.cat(all_boxes)[places], table[places, labels]
         apart = boxes + labels[:, None] * (width + height)  # so that classes don't suppress each other
         keep = torchvision.ops.nms(apart, scores, head.test_cfg.nms.iou_threshold)
+        if len(self.model.classes) > 1:
+            same = max(SAME_OBJECT_OF_TWO_CLASSES, head.test_cfg.nms.iou_threshold)
+            keep = keep[torchvision.ops.nms(boxes[keep], scores[keep], same)]
         return boxes[keep] * (step / self.model.sr.scale), scores[keep], labels[keep]
 
 
