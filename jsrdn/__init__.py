@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 __all__ = ["UserError", "load"]
 
-__version__ = "0.7.0"
+__version__ = "0.8.0"
 
 # albumentations otherwise asks the network for a newer version when it is imported.
 os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")

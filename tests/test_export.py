@@ -45,6 +45,18 @@ def test_onnx_runtime_gives_torchs_image_and_boxes_at_any_size(shipped, tmp_path
         assert not labels.any()
 
 
+def test_onnx_gives_an_object_of_doubtful_class_once(shipped, tmp_path):
+    file = ModelFile.read(SHIPPED)
+    model = SRDetector(file.description.sr, file.description.detector, ["car", "van"])
+    for name in file.networks:
+        file.load_network(model, name, split_class=True)  # both classes get the same scores
+    about = file.description.model_copy(update={"classes": model.classes})
+    ModelFile(tmp_path / "two.safetensors", about, model.state_dict()).write()
+    assert export(tmp_path / "two.safetensors", tmp_path / "m.onnx") == 0
+    boxes = run_onnx(tmp_path / "m.onnx", town()[1] / 255)[1]
+    np.testing.assert_allclose(boxes, shipped.predict(town()[1]).boxes, atol=0.01)
+
+
 def test_an_sr_only_model_of_five_bands_exports_to_onnx(tmp_path):
     file, then = (
         ModelFile.read(HERE / "format_3" / "final.safetensors"),

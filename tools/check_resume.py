@@ -38,7 +38,7 @@ def _train(arguments: list[str], folder: Path) -> None:
 
 def start(arguments: list[str], folder: Path) -> BaseProcess:
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["jsrdn.engine.training", "jsrdn.cli.display", "torch._dynamo"])
+    context.set_forkserver_preload(["jsrdn.engine.training", "jsrdn.cli.progress", "torch._dynamo"])
     process = context.Process(target=_train, args=(arguments, folder))
     process.start()
     return process

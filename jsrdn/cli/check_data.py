@@ -58,7 +58,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _check(args: argparse.Namespace, findings: "Findings") -> None:
-    from jsrdn.cli.display import console, print_data, progress_bar
+    from jsrdn.cli.display import console, print_data
+    from jsrdn.cli.progress import progress_bar
     from jsrdn.config import load_settings
     from jsrdn.datasets.inspection import inspect
     from jsrdn.datasets.readers import read_data

@@ -1,21 +1,12 @@
-"""What the commands print: tables and progress."""
+"""What the commands print of data and scores."""
 
 import math
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from datetime import timedelta
-from typing import Any
 
-from mmengine.hooks import Hook
-from mmengine.runner import Runner
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-from jsrdn import ranks
 from jsrdn.cli.launch import is_follower
-from jsrdn.config import DataSettings, Schedule
+from jsrdn.config import DataSettings
 from jsrdn.datasets.records import DataSet, Pairing, Record
 from jsrdn.evaluation.false_alarms import FALSE_ALARM_SCORES
 from jsrdn.evaluation.image_quality import IMAGE_SCORES
@@ -25,39 +16,6 @@ from jsrdn.structures import RGB
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, quiet=is_follower())
 
 SHOWN_PAIRS = 10
-LOG_SECONDS = 30  # between progress lines where the output is no terminal
-SPEED_SECONDS = 120  # how far back the estimate of the time left looks
-
-
-def progress_bar() -> Progress:
-    return Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(elapsed_when_finished=True),
-        TextColumn("{task.fields[note]}", markup=False),
-        console=console,
-        disable=not console.is_terminal,
-        speed_estimate_period=SPEED_SECONDS,
-        refresh_per_second=2,
-    )
-
-
-@contextmanager
-def scene_progress(name: str) -> Iterator[Callable[[int, int], None]]:
-    """Yields what takes the tiles done and their total. In a log file, it prints a line now and then."""
-    last_line = time.monotonic()
-
-    def update(done: int, total: int) -> None:
-        nonlocal last_line
-        progress.update(task, completed=done, total=total, note="tiles")
-        if not console.is_terminal and time.monotonic() - last_line > LOG_SECONDS:
-            last_line = time.monotonic()
-            console.print(f"{name}: tile {done} of {total}")
-
-    with progress_bar() as progress:
-        task = progress.add_task(name, total=None, note="reading")
-        yield update
 
 
 def print_data(data: DataSet, settings: DataSettings) -> None:
@@ -128,47 +86,3 @@ def print_metrics(title: str, metrics: dict[str, float]) -> None:
                 *(f"{value:.{score.digits}f}" for value in values),
             )
     console.print(table)
-
-
-class ProgressHook(Hook):
-    """A bar for each phase, since their steps differ in length. In a log file, a line now and then."""
-
-    priority = "LOW"
-
-    def __init__(self, progress: Progress, schedule: Schedule) -> None:
-        self.progress = progress
-        self.phases = {
-            False: ("warm-up", 0, schedule.warmup_iters),
-            True: ("joint", schedule.warmup_iters, schedule.iters),
-        }
-        self.tasks: dict[bool, Any] = {}
-        self.last_line = time.monotonic()
-
-    def before_train(self, runner: Runner) -> None:
-        times = f"{ranks.count()} × " if ranks.count() > 1 else ""
-        console.print(
-            f"Training on {times}{runner.model.hardware}: steps {runner.iter} to {runner.max_iters}"
-        )
-
-    def before_train_iter(self, runner: Runner, batch_idx: int, data_batch: Any = None) -> None:
-        if (joint := runner.model.joint) not in self.tasks:
-            name, first, end = self.phases[joint]
-            self.tasks[joint] = self.progress.add_task(
-                name, total=end - first, completed=runner.iter - first, note=""
-            )
-
-    def after_train_iter(
-        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
-    ) -> None:
-        note = f"loss {outputs['loss/total']:.3f}"
-        self.progress.update(self.tasks[runner.model.joint], advance=1, note=note)
-        if not console.is_terminal and time.monotonic() - self.last_line > LOG_SECONDS:
-            self.last_line, task = time.monotonic(), self.progress.tasks[-1]
-            left = "?" if task.time_remaining is None else timedelta(seconds=round(task.time_remaining))
-            console.print(f"{task.description} {task.completed:.0f}/{task.total:.0f}, {left} left, {note}")
-
-    def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
-        shown = [name for name in ("AP", "AP50", "PSNR", "PSNR_bicubic") if name in (metrics or {})]
-        console.print(
-            f"val at step {runner.iter}: " + ", ".join(f"{n} {(metrics or {})[n]:.2f}" for n in shown)
-        )

@@ -55,7 +55,8 @@ def run(args: argparse.Namespace) -> None:
 
 def _predict(args: argparse.Namespace) -> None:
     from jsrdn import load, ranks
-    from jsrdn.cli.display import console, scene_progress
+    from jsrdn.cli.display import console
+    from jsrdn.cli.progress import scene_progress
     from jsrdn.inference.inputs import SCENE_SUFFIXES, result_names, scenes_in
     from jsrdn.inference.predictor import Options
     from jsrdn.inference.results import ResultFolder

@@ -20,7 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from jsrdn.cli.display import console, print_data, progress_bar
+    from jsrdn.cli.display import console, print_data
+    from jsrdn.cli.progress import progress_bar
     from jsrdn.cli.study_display import StudyProgress, print_findings
     from jsrdn.config import find_config
     from jsrdn.datasets.readers import read_data

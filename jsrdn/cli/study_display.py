@@ -1,13 +1,13 @@
 """What a study prints: its progress and its findings."""
 
-import time
 from typing import Any
 
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from rich.progress import Progress
 
-from jsrdn.cli.display import LOG_SECONDS, console
+from jsrdn.cli.display import console
+from jsrdn.cli.progress import LogLines
 from jsrdn.study.claims import Finding
 from jsrdn.study.plan import Plan, PlannedRow
 
@@ -32,7 +32,7 @@ class StudyProgress(Hook):
         self.weights = {name: row.steps for name, row in plan.rows.items()}
         self.total = sum(self.weights[name] for name, _ in plan.jobs)
         self.task = progress.add_task("study", total=self.total, note="")
-        self.done, self.last_line = 0, time.monotonic()
+        self.done, self.log = 0, LogLines()
 
     def _title(self, name: str, seed: int) -> str:
         return f"[{self.jobs.index((name, seed)) + 1}/{len(self.jobs)}] {name}, seed {seed}"
@@ -50,8 +50,7 @@ class StudyProgress(Hook):
         done = self.done + self.weights[self.row.name] * step / self.row.steps
         note = f"{self.title}: step {step}/{self.row.steps}"
         self.progress.update(self.task, completed=done, note=note)
-        if not console.is_terminal and time.monotonic() - self.last_line > LOG_SECONDS:
-            self.last_line = time.monotonic()
+        if self.log.is_due():
             console.print(f"{note}; {done / self.total:.0%} of the study")
 
     def finished(self, name: str, seed: int, metrics: dict[str, float], reused: bool) -> None:

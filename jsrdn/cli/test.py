@@ -35,7 +35,8 @@ def run(args: argparse.Namespace) -> None:
 def score_with_progress(
     settings: "Settings", file: "ModelFile", split: str, work_dir: Path, show_dir: Path | None
 ) -> None:
-    from jsrdn.cli.display import console, print_metrics, print_pairings, progress_bar, size_of
+    from jsrdn.cli.display import console, print_metrics, print_pairings, size_of
+    from jsrdn.cli.progress import progress_bar
     from jsrdn.datasets.readers import read_data
     from jsrdn.engine.testing import score_model
 

@@ -75,7 +75,8 @@ def train_with_progress(
     resume: bool = False,
     starts: "dict[Network, ModelFile] | None" = None,
 ) -> dict[str, float]:
-    from jsrdn.cli.display import ProgressHook, console, print_data, progress_bar
+    from jsrdn.cli.display import console, print_data
+    from jsrdn.cli.progress import ProgressHook, progress_bar
     from jsrdn.engine.training import train
 
     print_data(data, settings.data)

@@ -1,11 +1,10 @@
 """Scoring a trained model on one split."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from jsrdn import ranks
 from jsrdn.config import Settings
@@ -14,16 +13,14 @@ from jsrdn.datasets.bands import same_units
 from jsrdn.datasets.records import DataSet, Record
 from jsrdn.engine.hardware import Hardware
 from jsrdn.engine.loading import tile_loader
+from jsrdn.engine.score_files import write_picture, write_scores
 from jsrdn.errors import UserError
-from jsrdn.evaluation.coco_export import coco_labels, coco_results
 from jsrdn.evaluation.image_quality import Sums
 from jsrdn.evaluation.lpips import LPIPS
 from jsrdn.evaluation.metric import SplitMetric
-from jsrdn.files import write_json, written_whole
 from jsrdn.models.model_file import ModelFile
 from jsrdn.models.sr_detector import SRDetector
-from jsrdn.structures import Prediction, Tile
-from jsrdn.visualization.strip import draw_strip
+from jsrdn.structures import Tile
 
 Batches = Iterable[list[Tile]]
 
@@ -70,46 +67,10 @@ def score_model(
             prediction = replace(prediction, detections=found.select(found.labels >= 0))
         metric.process([tile], [prediction])
         if show_dir:
-            _show(tile, prediction, records[tile.record], threshold, show_dir)
+            write_picture(tile, prediction, records[tile.record], threshold, show_dir)
     metrics = metric.evaluate()
-    ranks.on_first(lambda: _write_scores(data, split, metric, metrics, work_dir))
+    ranks.on_first(lambda: write_scores(data, split, metric, metrics, work_dir))
     return metrics
-
-
-def _write_scores(
-    data: DataSet, split: str, metric: SplitMetric, metrics: dict[str, float], work_dir: Path
-) -> None:
-    detections = coco_results(data, split, metric.detections) if metric.detections else None
-    _write_or_remove(work_dir / "detections.json", detections)
-    _write_or_remove(work_dir / "ground_truth.json", coco_labels(data, split) if data.classes else None)
-    by_image = [
-        {"image_id": record.image_id, "image": record.image.path.name, "window": record.bounds, **own}
-        for record, own in zip(metric.records, metric.image_scores, strict=True)
-    ]
-    write_json(work_dir / "image_scores.json", by_image)
-    write_alignment(data, work_dir)
-    write_json(work_dir / "metrics.json", metrics, indent=2)
-
-
-def write_alignment(data: DataSet, work_dir: Path) -> None:
-    """What was corrected in each real pair."""
-    pairs = [
-        {
-            "hr": p.hr,
-            "lr": p.lr,
-            "scale": p.scale,
-            **(asdict(p.correction) if p.correction else {"left_out": True}),
-        }
-        for p in data.pairings
-    ]
-    _write_or_remove(work_dir / "alignment.json", pairs or None, indent=2)
-
-
-def _write_or_remove(path: Path, content: object, indent: int | None = None) -> None:
-    if content is None:
-        path.unlink(missing_ok=True)  # an earlier test's would pass for this one's
-    else:
-        write_json(path, content, indent)
 
 
 def _on_the_models_scale(data: DataSet, file: ModelFile) -> DataSet:
@@ -146,12 +107,3 @@ def _match_classes(file: ModelFile, data: DataSet, records: list[Record]) -> np.
             "Rename the class, or train on this data."
         )
     return np.array([data.classes.index(name) if name in data.classes else -1 for name in known])
-
-
-def _show(tile: Tile, prediction: Prediction, record: Record, threshold: float, folder: Path) -> None:
-    place = "" if tile.core == record.image.bounds else f"_x{tile.core.x}_y{tile.core.y}"
-    # The number keeps images of one name in two folders apart.
-    with written_whole(folder / f"{tile.record + 1:04d}_{record.image.path.stem}{place}.png") as partial:
-        Image.fromarray(draw_strip(tile.sample, prediction, threshold, record.bands)).save(
-            partial, "PNG", compress_level=3
-        )

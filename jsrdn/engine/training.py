@@ -23,8 +23,8 @@ from jsrdn.engine.hooks import SampleHook, SaveHook, ScheduleHook
 from jsrdn.engine.loading import crop_loader, tile_loader
 from jsrdn.engine.optimizers import build_optimizers
 from jsrdn.engine.runner import QuietRunner, ResumingLoop
+from jsrdn.engine.score_files import write_alignment
 from jsrdn.engine.setup import START_FLAGS, build_trainer, load_starts, steps_of
-from jsrdn.engine.testing import write_alignment
 from jsrdn.errors import UserError
 from jsrdn.evaluation.metric import SplitMetric
 from jsrdn.files import locked, written_whole
