@@ -161,6 +161,18 @@ def test_a_class_that_is_spelt_two_ways_is_refused(coco):
         read(coco)
 
 
+def test_labels_of_a_lost_subfolder_are_refused(yolo):
+    shutil.copytree(yolo / "labels/val", yolo / "labels/train/harbour")
+    with pytest.raises(UserError, match=r"harbour/0\.txt has boxes"):
+        read(yolo)
+
+
+def test_an_image_is_not_scored_twice(yolo):
+    (yolo / "data.yaml").write_text("train: images/train\nval: [images/val, images/val]\nnames: [a, b]")
+    with pytest.raises(UserError, match=r"val lists .*0\.jpg 2 times"):
+        read(yolo)
+
+
 def test_blank_tiles_may_be_in_every_split(yolo):
     for split in SPLITS:
         Pillow.new("RGB", (64, 64)).save(yolo / f"images/{split}/blank.png")

@@ -67,7 +67,7 @@ def survivors(path, clean, reader, rng):
 
 def test_yolo_rows(root, rng):
     for content, objects in survivors(root / "images/a.txt", ROWS, read_yolo, rng):
-        rows = [[float(word) for word in line.split()] for line in content.splitlines() if line.strip()]
+        rows = [list(map(float, words)) for line in content.splitlines() if (words := line.decode().split())]
         assert objects.labels.tolist() == [row[0] for row in rows]
         for box, (_, x, y, width, height, *polygon) in zip(objects.boxes, rows, strict=True):
             corners = np.clip([x - width / 2, y - height / 2, x + width / 2, y + height / 2], 0, 1)

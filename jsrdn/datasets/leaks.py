@@ -2,7 +2,7 @@
 
 import filecmp
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -31,6 +31,16 @@ def refuse_shared_scenes(splits: Splits, findings: Findings) -> None:
                         f"The {kind} '{key}' is in both {owners[key]} and {name}, which would inflate the "
                         "scores. Keep it in one split, or give only train and it will be split for you."
                     )
+
+
+def refuse_repeats(splits: Splits, findings: Findings) -> None:
+    """In train, listing an image twice is a way to see it more often."""
+    for name in ("val", "test"):
+        for path, count in Counter(record.image.path for record in splits.get(name, [])).items():
+            if count > 1:
+                findings.fault(
+                    f"{name} lists {path} {count} times, and would score it as often. List it once."
+                )
 
 
 def with_copies_together(given: Splits) -> Splits:

@@ -1,10 +1,13 @@
 """MMEngine's Runner and loop, where their defaults don't suit."""
 
+import errno
 import logging
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from mmengine.logging import MMLogger
 from mmengine.runner import IterBasedTrainLoop, Runner
@@ -22,6 +25,17 @@ class QuietRunner(Runner):
             if not isinstance(handler, logging.FileHandler):
                 handler.setLevel(logging.WARNING if ranks.is_first() else logging.ERROR)
         return logger
+
+    def train(self) -> nn.Module:
+        """On a full disk, the log and TensorBoard's thread would bury our message under their tracebacks."""
+        report = threading.excepthook
+
+        def unless_of_the_disk(failure: threading.ExceptHookArgs) -> None:
+            if getattr(failure.exc_value, "errno", None) not in (errno.ENOSPC, errno.EDQUOT):
+                report(failure)
+
+        with patch("logging.raiseExceptions", False), patch("threading.excepthook", unless_of_the_disk):
+            return super().train()
 
     def wrap_model(self, model_wrapper_cfg: Any, model: nn.Module) -> nn.Module:
         """The model is on its device already; the Runner would move it to any that it finds."""

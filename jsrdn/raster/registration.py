@@ -21,6 +21,7 @@ MAX_ROUNDS = 6
 NO_SHIFT = 0.03  # LR pixels
 NO_CHANGE = 0.01  # of a band's spread
 MIN_CORRELATION = 0.3
+SAME_PICTURE = 0.5  # the correlation of brightness
 PLAIN_SPREAD = 8  # grey levels
 LINE_POINTS = 300
 
@@ -77,7 +78,7 @@ def differ(probe: Probe) -> bool:
     first, second = (image[probe.valid].mean(axis=1) for image in (probe.first, probe.second))
     if len(first) < PROBE_SIDE or min(first.std(), second.std()) < PLAIN_SPREAD:
         return False
-    return bool(np.corrcoef(first, second)[0, 1] < 2 * MIN_CORRELATION)
+    return bool(np.corrcoef(first, second)[0, 1] < SAME_PICTURE)
 
 
 def _reduced(hr: AlignedImage, window: Window) -> tuple[np.ndarray, np.ndarray]:

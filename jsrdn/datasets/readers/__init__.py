@@ -10,7 +10,7 @@ from jsrdn.datasets.areas import complete_areas
 from jsrdn.datasets.bands import measure_bands
 from jsrdn.datasets.damage import refuse_cut_files, refuse_unlike_pairs
 from jsrdn.datasets.findings import Findings
-from jsrdn.datasets.leaks import refuse_shared_scenes, with_copies_together, without_leaks
+from jsrdn.datasets.leaks import refuse_repeats, refuse_shared_scenes, with_copies_together, without_leaks
 from jsrdn.datasets.readers.coco import read_coco
 from jsrdn.datasets.readers.cowc import read_cowc_pairs, read_cowc_patches, read_cowc_scenes
 from jsrdn.datasets.readers.folder import Folder
@@ -71,6 +71,7 @@ def read_data(settings: DataSettings, needs_boxes: bool = True, findings: Findin
         busiest = sorted(without_overlap(data.split("train")), key=lambda record: -record.objects.count)
         splits = dict.fromkeys(("train", "val"), busiest[: settings.overfit])
     else:
+        refuse_repeats(data.splits, folder.findings)
         refuse_shared_scenes(data.splits, folder.findings)
         splits = (
             complete_splits(with_copies_together(data.splits))

@@ -2,7 +2,7 @@
 
 import os
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import yaml
@@ -119,10 +119,14 @@ def _labels(folder: Folder, image: Path) -> Path | None:
 
 def _refuse_lone_labels(folder: Folder, listed: list[Path]) -> None:
     """Only where the splits' labels lie. An image that no split lists may keep its own."""
-    places = {
-        folder.name_of(path.parent).casefold() for image in listed for path in (image, _mirrored(image))
-    }
-    candidates = (path for path in folder.files if folder.name_of(path.parent).casefold() in places)
+    beside = {folder.name_of(image.parent).casefold() for image in listed}
+    trees = {folder.name_of(_mirrored(image).parent).casefold() for image in listed} - beside
+
+    def is_among_them(path: Path) -> bool:
+        parents = [str(parent) for parent in PurePosixPath(folder.name_of(path).casefold()).parents]
+        return parents[0] in beside or not trees.isdisjoint(parents)
+
+    candidates = filter(is_among_them, folder.files)
     refuse_lone_labels(folder, candidates, (_labels(folder, image) for image in {*listed, *folder.images}))
 
 
