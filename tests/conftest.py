@@ -89,6 +89,8 @@ def small_options(scenes, vgg_files):
         model = settings.model
         if settings.metrics.lpips:
             chosen["metrics.lpips"] = vgg_files["vgg16.tv_in1k"]
+        if "pretrained" in model.sr.get("generator", {}):
+            chosen["model.sr.generator.pretrained"] = None
         if model.detector:
             chosen["model.detector.backbone.pretrained"] = False
         if perceptual := model.losses.perceptual:

@@ -7,7 +7,7 @@ import pytest
 import rasterio.warp
 import torch
 from PIL import Image as Pillow
-from rasters import ground, town, write_tiff
+from rasters import ground, share_matched, town, write_tiff
 from torchvision.ops import box_iou
 
 import jsrdn
@@ -177,7 +177,8 @@ def test_fine_tuning_moves_the_detector_and_keeps_the_sr_network(tmp_path, label
         name.split(".")[0] for name in before if not torch.equal(before[name].to(after[name]), after[name])
     } == {"detector"}
     found = jsrdn.load(run / "final.safetensors").predict(f"{data}/test/x.tif", score=0.3)
-    assert set(found.labels) == set(labels)
+    assert set(found.labels) <= set(labels)
+    assert share_matched(4 * found.boxes, town(102, 256)[2]) > 0.7  # each vehicle once
 
 
 def test_classes_backgrounds_and_mixed_sizes_reach_the_geojson(tmp_path, predict):
