@@ -1,5 +1,6 @@
 """The processes that torchrun starts. Alone, a process is the first of one, and nothing is sent."""
 
+import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 
 import torch
 import torch.distributed
+import torch.distributed.nn  # imported later, it would hold on to the group in its default arguments
 from mmengine import dist
 
 from jsrdn.errors import UserError, first_line
@@ -46,6 +48,9 @@ def joined(device: str) -> Iterator[None]:
             raise UserError(f"Another process has stopped ({cause}). See its message.") from error
         raise
     finally:
+        # gloo's threads end only with the last reference to the group. One that is still freeing a tensor
+        # when Python shuts down aborts the process.
+        gc.collect()
         torch.distributed.destroy_process_group()
 
 

@@ -73,3 +73,5 @@ def main(scenes, out):
 if __name__ == "__main__":
     with ranks.joined("cpu"):
         main(*map(Path, sys.argv[1:]))
+    threads = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
+    assert not any("gloo" in name for name in threads), threads  # one could abort the process as it exits

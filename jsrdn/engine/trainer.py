@@ -1,6 +1,7 @@
 """The deployed model together with what only training needs: the discriminator and the losses."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
 
@@ -58,7 +59,8 @@ class Trainer(BaseModel):
         hardware.place(self)
         self._shared_pass: Callable[..., Any] | None = None
 
-    def share_gradients(self) -> None:
+    @contextmanager
+    def sharing_gradients(self) -> Iterator[None]:
         """Makes each step average them over the processes.
 
         MMEngine's wrappers would skip `train_step` or rename the weights. A phase, or a batch without
@@ -67,6 +69,10 @@ class Trainer(BaseModel):
         if ranks.count() > 1 and self.parts():
             # A bound method, or the wrapper would become a part of the module that it wraps.
             self._shared_pass = DistributedDataParallel(self, find_unused_parameters=True).__call__
+        try:
+            yield
+        finally:
+            self._shared_pass = None  # it would keep the processes' group alive
 
     def _check_losses(self) -> None:
         for name, loss in self.losses.items():

@@ -97,7 +97,7 @@ def train(
 
     with ExitStack() as held:
         ranks.on_first(claim_folder)
-        trainer.share_gradients()
+        held.enter_context(trainer.sharing_gradients())
         _run(parts, work_dir, settings.seed)
     return saver.metrics
 
