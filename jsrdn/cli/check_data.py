@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jsrdn.cli.launch import work_folder
-from jsrdn.cli.options import DATA_HELP, positive_int
+from jsrdn.cli.options import DATA_HELP, add_gsd_argument, positive_int
 from jsrdn.cli.train import WORK_DIRS
 from jsrdn.errors import UserError
 from jsrdn.files import written_whole
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--scale", type=positive_int, metavar="N", help="of the reduction (default: 4, or the pairs')"
     )
-    parser.add_argument("--gsd", type=float, metavar="M", help="metres a pixel of images that don't say it")
+    add_gsd_argument(parser)
     parser.add_argument("--work-dir", type=Path, metavar="DIR", help="default: a new folder in work_dirs/")
     parser.add_argument("--all", action="store_true", help=f"list every finding, not the first {SHOWN}")
 

@@ -30,6 +30,10 @@ def _option(text: str) -> tuple[str, Any]:
     raise argparse.ArgumentTypeError(f"needs KEY=VALUE, not {text!r}")
 
 
+def add_gsd_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--gsd", type=float, metavar="M", help="metres a pixel of images that don't say it")
+
+
 def add_hardware_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
     parser.add_argument("--precision", choices=["auto", "fp32", "bf16", "fp16"], default="auto")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from jsrdn.allocator import use_huge_pages
 from jsrdn.cli.launch import is_follower, together
-from jsrdn.cli.options import add_hardware_arguments, positive_int
+from jsrdn.cli.options import add_gsd_argument, add_hardware_arguments, positive_int
 from jsrdn.errors import UserError, in_words
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="3,2,1",
         help="red, green and blue, or the model's own bands, from 1",
     )
-    parser.add_argument("--gsd", type=float, metavar="M", help="metres a pixel of images that don't say it")
+    add_gsd_argument(parser)
     parser.add_argument("--no-image", action="store_true", help="write the boxes alone")
     parser.add_argument("--overwrite", action="store_true", help="replace earlier results")
     parser.add_argument(

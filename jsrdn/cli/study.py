@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from jsrdn.cli.options import DATA_HELP, positive_int
+from jsrdn.cli.options import DATA_HELP, add_gsd_argument, positive_int
 from jsrdn.cli.train import WORK_DIRS
 from jsrdn.errors import UserError
 from jsrdn.files import locked
@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--work-dir", type=Path, metavar="DIR", help="default: work_dirs/study-<name>")
     parser.add_argument("--iters", type=positive_int, metavar="N", help="rescale every schedule to N steps")
     parser.add_argument("--seeds", type=positive_int, metavar="N", help="run every row under N seeds")
-    parser.add_argument("--gsd", type=float, metavar="M", help="metres a pixel of images that don't say it")
+    add_gsd_argument(parser)
     parser.add_argument("--split", choices=["val", "test"], default="test", help="default: test")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jsrdn.cli.launch import together, work_folder
-from jsrdn.cli.options import add_config_arguments, positive_int, settings_from
+from jsrdn.cli.options import add_config_arguments, add_gsd_argument, positive_int, settings_from
 from jsrdn.errors import UserError
 from jsrdn.files import numbered_folder
 
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--init-detector", type=Path, metavar="MODEL", help="take the detector from this file"
     )
-    parser.add_argument("--gsd", type=float, metavar="M", help="metres a pixel of images that don't say it")
+    add_gsd_argument(parser)
 
 
 def run(args: argparse.Namespace) -> None:

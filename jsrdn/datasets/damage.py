@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from jsrdn.datasets.findings import Findings
-from jsrdn.datasets.records import DataSet, Record
+from jsrdn.datasets.records import DataSet, Record, spread
 from jsrdn.errors import UserError
 from jsrdn.raster.aligned import AlignedImage
 from jsrdn.raster.image import Image, opened
@@ -41,7 +41,7 @@ def _read_the_end(image: Image) -> None:
 def refuse_unlike_pairs(data: DataSet, findings: Findings, most: int | None = None) -> None:
     """Those that are stored ready for use. Real pairs are matched as they are aligned."""
     pairs = [r for r in data.records if r.lr and not isinstance(r.image, AlignedImage | ResizedImage)]
-    findings.each(_compare, pairs[:: -(-len(pairs) // most) if most and pairs else 1])
+    findings.each(_compare, spread(pairs, most) if most else pairs)
 
 
 def _compare(record: Record) -> None:

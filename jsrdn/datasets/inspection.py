@@ -7,7 +7,7 @@ import numpy as np
 from jsrdn.datasets.damage import refuse_unlike_pairs
 from jsrdn.datasets.findings import Findings
 from jsrdn.datasets.readers.folder import Folder
-from jsrdn.datasets.records import DataSet, Record
+from jsrdn.datasets.records import DataSet, Record, spread
 from jsrdn.raster.overlap import LandmarkIndex, Landmarks, find_landmarks
 from jsrdn.structures import box_areas, longer_sides
 
@@ -26,9 +26,12 @@ def inspect(data: DataSet, scale: int, findings: Findings, track: Track = iter) 
             data.split(name, with_boxes=bool(data.classes))
     refuse_unlike_pairs(data, findings)
     split_of = {id(record): name for name, records in data.splits.items() for record in records}
-    held_out = {name: _spread(records) for name, records in data.splits.items() if name != "train"}
+    held_out = {
+        name: spread(records, INDEXED_IMAGES) for name, records in data.splits.items() if name != "train"
+    }
     indexed = findings.each(lambda r: (r, _landmarks(r)), (r for part in held_out.values() for r in part))
     index, told = LandmarkIndex([landmarks for _, landmarks in indexed]), set()
+    known = {id(record): landmarks for record, landmarks in indexed}
     for record in track(data.records):
         with findings.caught():
             _read_whole(record, scale)
@@ -37,7 +40,9 @@ def inspect(data: DataSet, scale: int, findings: Findings, track: Track = iter) 
             others = np.array(
                 [split_of[id(r)] != own and r.scene != record.scene for r, _ in indexed], np.bool
             )
-            if others.any() and (found := index.find(_landmarks(record), others)) is not None:
+            if not others.any():
+                continue
+            if (found := index.find(known.get(id(record)) or _landmarks(record), others)) is not None:
                 other = indexed[found][0]
                 if (pair := frozenset((id(record), id(other)))) not in told:
                     told.add(pair)
@@ -51,10 +56,6 @@ def inspect(data: DataSet, scale: int, findings: Findings, track: Track = iter) 
         if len(part) < len(data.splits[name])
     ]
     findings.notes += _notes_on_boxes(data, scale) if data.classes else _notes_on_labels(data)
-
-
-def _spread(records: list[Record]) -> list[Record]:
-    return records[:: -(-len(records) // INDEXED_IMAGES)]
 
 
 def _landmarks(record: Record) -> Landmarks:

@@ -80,6 +80,11 @@ class Record:
         return np.pad(pixels, (rows, columns, (0, 0)), mode="edge"), np.pad(valid, (rows, columns))
 
 
+def spread(records: list[Record], most: int) -> list[Record]:
+    """At most that many, at even steps."""
+    return records[:: max(1, -(-len(records) // most))]
+
+
 def make_sample(
     hr: np.ndarray, valid: np.ndarray, lr: np.ndarray | None, objects: Objects, scale: int
 ) -> Sample:

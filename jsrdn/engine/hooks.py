@@ -35,7 +35,7 @@ class ScheduleHook(Hook):
         for name, wrapper in runner.optim_wrapper.items():
             for group in wrapper.optimizer.param_groups:
                 group["lr"] = wrapper.optimizer.defaults["lr"] * lr_factor(self.schedule, name, runner.iter)
-        # Two-stage detectors sample their proposals at random, some with NumPy.
+        # Two-stage detectors sample their proposals at random, and a user's part may use any generator.
         seed = int(np.random.SeedSequence([self.seed, runner.iter, ranks.rank()]).generate_state(1)[0])
         for set_seed in (torch.manual_seed, np.random.seed, random.seed):
             set_seed(seed)
@@ -46,8 +46,8 @@ class SaveHook(Hook):
 
     priority = "VERY_LOW"
 
-    def __init__(self, gsd: float | None, run: Any, threshold: float = DEFAULT_THRESHOLD) -> None:
-        self.gsd, self.run, self.threshold = gsd, run, threshold
+    def __init__(self, gsd: float | None, run: Any) -> None:
+        self.gsd, self.run, self.threshold = gsd, run, DEFAULT_THRESHOLD
         self.metrics: dict[str, float] = {}
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:

@@ -52,9 +52,10 @@ def bounded_building(tensors: Mapping[str, Tensor]) -> Iterator[None]:
 
     def count(_: object, __: str, added: object) -> None:
         nonlocal values, layers
-        values, layers = (
-            (values - added.numel(), layers) if isinstance(added, Tensor) else (values, layers - 1)
-        )
+        if isinstance(added, Tensor):
+            values -= added.numel()
+        else:
+            layers -= 1
         if min(values, layers) < 0:
             raise ValueError("it is far larger than its weights")
 

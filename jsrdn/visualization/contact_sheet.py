@@ -16,7 +16,8 @@ COLOURS = colormaps["tab10"]
 
 
 def contact_sheet(data: DataSet, scale: int) -> Figure:
-    usual = np.median(longer_sides(data.boxes)) if len(data.boxes) else 0
+    lengths = longer_sides(data.boxes)
+    usual = np.median(lengths) if len(lengths) else 0
     side = round_up(int(np.clip(OBJECTS_A_SIDE * usual, LEAST_SIDE, MOST_SIDE)), scale)
     figure = Figure((COLUMNS * INCHES, 2 * len(data.splits) * INCHES + 1), layout="constrained")
     grid = figure.subplots(2 * len(data.splits), COLUMNS, subplot_kw={"xticks": [], "yticks": []})
