@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -10,7 +11,7 @@ class UserError(Exception):
     """Names a cause and its remedy. Commands print it without a traceback and exit with status 2."""
 
 
-def in_words(error: UserError | OSError) -> str:
+def format_error(error: UserError | OSError) -> str:
     remedy = ". Check the path, its permissions and the free space." if isinstance(error, OSError) else ""
     return f"{error}{remedy}"
 
@@ -34,3 +35,13 @@ def first_line(error: BaseException) -> str:
         return f"{place}: {reason}" if place else reason
     lines = str(error).strip().splitlines()
     return lines[0][:300].rstrip(". ") if lines else type(error).__name__
+
+
+def first_difference(ours: Any, theirs: Any, where: str = "") -> str | None:
+    """Describes the first key on which two JSON values differ. None if they are equal."""
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        for key in sorted(ours.keys() | theirs.keys(), key=lambda key: (key != "type", key)):
+            if found := first_difference(ours.get(key), theirs.get(key), f"{where}.{key}".lstrip(".")):
+                return found
+        return None
+    return None if ours == theirs else f"'{where}' is {theirs!r:.80} there and {ours!r:.80} here"

@@ -1,4 +1,4 @@
-"""Types that the layers share. Boxes are x1, y1, x2, y2 in HR pixels.
+"""Types that the layers share. Boxes are x1, y1, x2, y2 in pixels.
 
 Pixels are H×W×C arrays: uint8 where the data is 8-bit, and otherwise float32, scaled to about 0–1.
 """
@@ -8,8 +8,6 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 
 def round_up(value: int, grid: int) -> int:
@@ -32,6 +30,10 @@ class Window(NamedTuple):
     def bottom(self) -> int:
         return self.y + self.height
 
+    @property
+    def corners(self) -> tuple[int, int, int, int]:
+        return self.x, self.y, self.right, self.bottom
+
     def intersection(self, other: "Window") -> "Window":
         x, y = max(self.x, other.x), max(self.y, other.y)
         right, bottom = min(self.right, other.right), min(self.bottom, other.bottom)
@@ -40,6 +42,9 @@ class Window(NamedTuple):
     def slices_in(self, outer: "Window") -> tuple[slice, slice]:
         """The rows and columns that this window takes in an array of `outer`."""
         return slice(self.y - outer.y, self.bottom - outer.y), slice(self.x - outer.x, self.right - outer.x)
+
+    def shifted(self, x: int, y: int) -> "Window":
+        return self._replace(x=self.x + x, y=self.y + y)
 
     def grown(self, margin: int) -> "Window":
         return Window(self.x - margin, self.y - margin, self.width + 2 * margin, self.height + 2 * margin)
@@ -70,8 +75,8 @@ class Window(NamedTuple):
         return [Window(x, y, width, height) for y, height in spans[0] for x, width in spans[1]]
 
     def holds_centres(self, boxes: np.ndarray) -> np.ndarray:
-        centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-        return ((centres >= (self.x, self.y)) & (centres < (self.right, self.bottom))).all(axis=1)
+        x, y = box_centres(boxes).T
+        return (self.x <= x) & (x < self.right) & (self.y <= y) & (y < self.bottom)
 
     def clip(self, boxes: np.ndarray) -> np.ndarray:
         return boxes.clip((self.x, self.y) * 2, (self.right, self.bottom) * 2)
@@ -79,6 +84,24 @@ class Window(NamedTuple):
 
 def box_areas(boxes: np.ndarray) -> np.ndarray:
     return (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+
+
+def box_centres(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, :2] + boxes[:, 2:]) / 2
+
+
+def xywh(box: np.ndarray) -> list[float]:
+    x1, y1, x2, y2 = box.tolist()
+    return [x1, y1, x2 - x1, y2 - y1]
+
+
+def as_float(pixels: np.ndarray) -> np.ndarray:
+    """Pixels as float32 in 0–1."""
+    return pixels / np.float32(255) if pixels.dtype == np.uint8 else pixels
+
+
+def as_uint8(pixels: np.ndarray) -> np.ndarray:
+    return (255 * pixels).round().clip(0, 255).astype(np.uint8)
 
 
 def longer_sides(boxes: np.ndarray) -> np.ndarray:
@@ -134,17 +157,19 @@ class Objects:
     boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
     labels: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     crowd: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
+    long: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))  # lorries and buses
 
     @classmethod
-    def of(cls, boxes: object, labels: object = 0, crowd: object = False) -> Self:
+    def of(cls, boxes: object, labels: object = 0, crowd: object = False, long: object = False) -> Self:
         array = np.array(boxes, np.float64).reshape(-1, 4)
-        return cls(array, np.full(len(array), labels, np.int64), np.full(len(array), crowd, bool))
+        flags = (np.full(len(array), flag, bool) for flag in (crowd, long))
+        return cls(array, np.full(len(array), labels, np.int64), *flags)
 
     def __len__(self) -> int:
         return len(self.boxes)
 
     def __getitem__(self, keep: np.ndarray) -> Self:
-        return type(self)(self.boxes[keep], self.labels[keep], self.crowd[keep])
+        return type(self)(self.boxes[keep], self.labels[keep], self.crowd[keep], self.long[keep])
 
     @property
     def count(self) -> int:
@@ -175,14 +200,6 @@ class Detections(NamedTuple):
         return Detections(self.boxes[keep], self.scores[keep], self.labels[keep])
 
 
-class SROutput(NamedTuple):
-    """What every SR network returns: N×C×H×W, float32, nominally 0–1."""
-
-    image: Tensor
-    coarse: Tensor  # the generator's image, before any edge enhancement
-    edges: Tensor | None = None
-
-
 @dataclass(frozen=True)
 class Sample:
     """An aligned pair of pixel arrays, with boxes in the frame of `hr`."""
@@ -195,32 +212,9 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Tile:
-    """A sample for scoring. Both windows are in the frame of the whole image; only `core` counts."""
-
-    sample: Sample
-    record: int
-    window: Window
-    core: Window
-
-
-@dataclass(frozen=True)
 class Prediction:
     """A model's answer for one sample, with images as H×W×C arrays."""
 
     image: np.ndarray  # in the input's type, as a user would save it
     edges: np.ndarray | None
     detections: Detections | None
-
-
-def to_tensor(images: list[np.ndarray], device: torch.device | str = "cpu") -> Tensor:
-    """Pixel arrays as one N×C×H×W batch in 0–1, laid out channels-last."""
-    batch = torch.from_numpy(np.stack(images)).to(device).permute(0, 3, 1, 2)
-    return batch / 255 if batch.dtype == torch.uint8 else batch
-
-
-def to_pixels(image: Tensor, like: np.ndarray) -> np.ndarray:
-    """A C×H×W image in 0–1 as a pixel array of the type of `like`. Only 8-bit pixels are rounded."""
-    if like.dtype == np.uint8:
-        image = (image * 255).round().clamp(0, 255).byte()
-    return image.permute(1, 2, 0).contiguous().cpu().numpy()

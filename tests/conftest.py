@@ -9,12 +9,13 @@ from safetensors.torch import save_file
 
 import jsrdn
 from jsrdn.cli import main
-from jsrdn.config import CONFIGS, load_settings
+from jsrdn.config.loading import CONFIGS, load_settings
 from jsrdn.datasets.generated import write_scenes
+from jsrdn.deploy.torch_backend import load_predictor
+from jsrdn.inference.model_format import SHIPPED_FILE
 
 # No test may download anything.
 os.environ["HF_HUB_OFFLINE"] = "1"
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime otherwise reports to its makers
 
 
 @pytest.fixture
@@ -45,6 +46,11 @@ def scenes(tmp_path_factory):
 @pytest.fixture(scope="session")
 def shipped():
     return jsrdn.load(device="cpu", precision="fp32")
+
+
+@pytest.fixture(scope="session")
+def shipped_in_torch():
+    return load_predictor(SHIPPED_FILE, "cpu", "fp32")
 
 
 @pytest.fixture

@@ -12,15 +12,15 @@ import numpy as np
 from PIL import Image
 
 from jsrdn.benchmark.process import measure_command
-from jsrdn.config import DataSettings
+from jsrdn.config.schema import DataSource
 from jsrdn.datasets.readers import read_data
-from jsrdn.datasets.records import DataSet, Record
+from jsrdn.datasets.records import Record, SplitData
 from jsrdn.evaluation.coco_export import coco_labels
 
 TIMES = 10
 
 
-def write_repeated(data: DataSet, folder: Path) -> None:
+def write_repeated(data: SplitData, folder: Path) -> None:
     """Files of their own, so that no cache takes two for one."""
     for split, records in data.splits.items():
         copies = []
@@ -54,7 +54,7 @@ def main() -> None:
     parser.add_argument("--data", required=True, metavar="DIR", help="8-bit images with boxes")
     parser.add_argument("--side", type=int, default=13_000, help="of the scene, in pixels")
     args, options = parser.parse_known_args()
-    data = read_data(DataSettings(root=args.data, crop=1, batch_size=1))
+    data = read_data(DataSource(root=args.data))
     with TemporaryDirectory(prefix="jsrdn-") as scratch:
         repeated, mosaic = Path(scratch, "repeated"), Path(scratch, "mosaic")
         for folder in (repeated, mosaic):

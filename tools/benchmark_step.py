@@ -5,19 +5,21 @@ import argparse
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import torch
 
-from jsrdn.allocator import keep_freed_memory
-from jsrdn.cli.options import add_config_arguments, positive_int, settings_from
-from jsrdn.config import Settings
+from jsrdn.cli.arguments import CONFIG_HELP, SHARED, positive_int
+from jsrdn.cli.runs import settings_from
+from jsrdn.config.schema import Settings
 from jsrdn.datasets.crops import RandomCrops
 from jsrdn.datasets.readers import read_data
-from jsrdn.engine.hardware import Hardware
+from jsrdn.deploy.hardware import Hardware
 from jsrdn.engine.optimizers import build_optimizers
 from jsrdn.engine.setup import build_trainer
 from jsrdn.engine.trainer import Trainer
 from jsrdn.structures import Sample
+from jsrdn.utils.allocator import keep_freed_memory
 
 UNTIMED_STEPS = 5
 Step = Callable[[Sequence[Sample]], object]
@@ -39,10 +41,12 @@ def without_channels_last(trainer: Trainer) -> Trainer:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    add_config_arguments(parser)
+    parser.add_argument("config", type=Path, help=CONFIG_HELP)
+    for option in ("--data", "--cfg-options"):
+        parser.add_argument(option, **SHARED[option])
     parser.add_argument("--steps", type=positive_int, default=30)
     args = parser.parse_args()
-    settings = settings_from(args)
+    settings = settings_from(args, {})
     data, tuned = read_data(settings.data, bool(settings.model.detector)), Hardware.choose(settings.runtime)
     fp32 = Hardware(tuned.device, "fp32")
     keep_freed_memory()

@@ -18,10 +18,11 @@ from tempfile import TemporaryDirectory
 from safetensors import safe_open
 
 from jsrdn import cli
-from jsrdn.config import load_settings
+from jsrdn.config.loading import load_settings
 from jsrdn.datasets.generated import write_scenes
 from jsrdn.engine.checkpoint import CHECKPOINT, FINAL
-from jsrdn.models.model_file import METADATA_KEY, ModelFile
+from jsrdn.inference.model_format import METADATA_KEY
+from jsrdn.models.model_file import ModelFile
 
 SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL, signal.SIGINT)
 DEFAULT_RUN = ["jsrdn_demo.py", "--iters", "200", "--cfg-options", "schedule.checkpoint_interval=3"]
@@ -38,7 +39,7 @@ def _train(arguments: list[str], folder: Path) -> None:
 
 def start(arguments: list[str], folder: Path) -> BaseProcess:
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["jsrdn.engine.training", "jsrdn.cli.progress", "torch._dynamo"])
+    context.set_forkserver_preload(["jsrdn.cli.train", "torch._dynamo"])
     process = context.Process(target=_train, args=(arguments, folder))
     process.start()
     return process

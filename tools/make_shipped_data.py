@@ -9,19 +9,19 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from jsrdn.config import DataSettings
+from jsrdn.config.schema import DataSource
 from jsrdn.datasets.generated import write_scenes
 from jsrdn.datasets.readers import read_data
-from jsrdn.datasets.records import DataSet, Record
-from jsrdn.evaluation.detection import xywh
-from jsrdn.files import write_json
+from jsrdn.datasets.records import Record, SplitData
+from jsrdn.structures import xywh
+from jsrdn.utils.files import write_json
 
 GENERATED_SCENES = 16
 LOOSENESS = 1.0  # pixels that the real labels leave around a car
 
 
-def _read(root: Path) -> DataSet:
-    return read_data(DataSettings(root=str(root), crop=1, batch_size=1))
+def _read(root: Path) -> SplitData:
+    return read_data(DataSource(root=str(root)))
 
 
 def _loosened(record: Record) -> Record:

@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,19 @@ import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from jsrdn.allocator import keep_freed_memory
-from jsrdn.config import Runtime
-from jsrdn.engine.hardware import DTYPES, Hardware
+from jsrdn import load
+from jsrdn.config.schema import Runtime
+from jsrdn.deploy.hardware import DTYPES, Hardware
 from jsrdn.evaluation.detection import detection_scores
-from jsrdn.inference.predictor import Options, Predictor
-from jsrdn.inference.results import ResultFolder
+from jsrdn.inference.pipeline import Options
+from jsrdn.inference.predictor import Predictor
+from jsrdn.inference.writers.folder import ResultFolder
+from jsrdn.models.model_file import ModelFile
 from jsrdn.models.sr import RRDBNet
+from jsrdn.models.tensors import to_pixels, to_tensor
 from jsrdn.raster.image import Image
-from jsrdn.structures import Detections, Objects, to_pixels, to_tensor
+from jsrdn.structures import Detections, Objects, as_float, as_uint8
+from jsrdn.utils.allocator import keep_freed_memory
 
 CONV_WIDTH = 256
 CONV_SIDES = {"cpu": 128, "cuda": 1024}
@@ -123,60 +128,44 @@ def spandrels_esrgan(task: Task) -> Timing:
     return Timing(_area(task), _timed(lambda: network(lr), task.repeats)[0], _generator_flops(task))
 
 
-class _Stopwatch:
-    """Adds up the time in a model's networks, without the decoding of boxes."""
-
-    def __init__(self, predictor: Predictor) -> None:
-        self.seconds = 0.0
-        model = predictor.model
-        assert model.detector is not None
-        for network in (model.sr, *model.detector.net.children()):
-            network.register_forward_pre_hook(lambda *_: self._add(-_now()))
-            network.register_forward_hook(lambda *_: self._add(_now()))
-
-    def _add(self, seconds: float) -> None:
-        self.seconds += seconds
+def _load(task: Task) -> Predictor:
+    return load(task.model, device=task.runtime.device, precision=task.runtime.precision)
 
 
 def our_predict(task: Task) -> Timing:
     """From the file to all its results, with the model loaded."""
-    predictor = Predictor(task.model, task.runtime)
+    predictor, in_networks = _load(task), list[float]()
     folder = ResultFolder(task.scene.with_suffix(""), [task.scene], overwrite=True)
-    watch = _Stopwatch(predictor)
 
-    def work() -> float:
-        watch.seconds = 0
-        folder.write(predictor, task.scene, "result", Options(), lambda *_: None)
-        return watch.seconds
+    def watched(method: Callable[..., Any], *arguments: Any) -> Any:
+        start, result = _now(), method(*arguments)
+        in_networks.append(_now() - start)
+        return result
 
-    times, in_networks = _timed(work, task.repeats)
-    return Timing(_area(task), times, extras={"network_share": in_networks / times[-1]})
+    for name in ("enlarge", "detect"):
+        setattr(predictor.backend, name, partial(watched, getattr(predictor.backend, name)))
+
+    def work() -> None:
+        in_networks.clear()
+        folder.write(predictor, task.scene, "result", Options())
+
+    times = _timed(work, task.repeats)[0]
+    return Timing(_area(task), times, extras={"network_share": sum(in_networks) / times[-1]})
 
 
 def our_forward(task: Task) -> Timing:
     """One tile through SR and the detector, to its boxes."""
-    predictor = Predictor(task.model, task.runtime)
-    model, lr = (
-        predictor.model.requires_grad_(False),
-        to_tensor([_pixels_of(task)], predictor.hardware.device),
-    )
-
-    def work() -> list[Detections]:
-        return model.detect(model.sr(lr).image)
-
-    with predictor.hardware.autocast():
-        return Timing(_area(task), _timed(work, task.repeats)[0], _flops(work))
+    predictor, lr = _load(task), as_float(_pixels_of(task))
+    backend, threshold = predictor.backend, predictor.description.score_threshold
+    times = _timed(lambda: backend.detect(backend.enlarge(lr[None]), threshold), task.repeats)[0]
+    model = ModelFile.read(task.model).build().requires_grad_(False)
+    return Timing(_area(task), times, _flops(lambda: model([lr])))
 
 
 def _detector(predictor: Predictor) -> Callable[[np.ndarray], Detections]:
     """As `predict` runs it, so that only the slicing differs."""
-
-    def detect(pixels: np.ndarray) -> Detections:
-        images = to_tensor([pixels], predictor.hardware.device)
-        with predictor.hardware.autocast():
-            return predictor.model.detect(images, predictor.description.score_threshold)[0]
-
-    return detect
+    threshold = predictor.description.score_threshold
+    return lambda pixels: predictor.backend.detect(as_float(pixels)[None], threshold)[0]
 
 
 @torch.no_grad()
@@ -184,11 +173,14 @@ def assembled(task: Task, esrgan: bool) -> Timing:
     """SR in one pass, then SAHI with our detector. It reads and writes no file, which is in its favour."""
     from jsrdn.benchmark.peers import sahi_detect
 
-    predictor, pixels = Predictor(task.model, task.runtime), _pixels_of(task)
-    enlarge = _spandrel(predictor.hardware) if esrgan else lambda lr: predictor.model.sr(lr).image
+    predictor, pixels, hardware = _load(task), _pixels_of(task), Hardware.choose(task.runtime)
+    network = _spandrel(hardware) if esrgan else None
 
     def work() -> Detections:
-        image = to_pixels(enlarge(to_tensor([pixels], predictor.hardware.device))[0], pixels)
+        if network:
+            image = to_pixels(network(to_tensor([pixels], hardware.device))[0], pixels)
+        else:
+            image = as_uint8(predictor.backend.enlarge(as_float(pixels)[None])[0])
         return sahi_detect(_detector(predictor), image)
 
     return Timing(_area(task), _timed(work, task.repeats)[0])
@@ -201,11 +193,11 @@ def _with_ap(task: Task, work: Callable[[], Detections]) -> Timing:
 
 
 def our_slicing(task: Task) -> Timing:
-    predictor = Predictor(task.model, task.runtime)
+    predictor = _load(task)
 
     def work() -> Detections:
         with predictor.opened(task.scene, Options(image=False)) as job:
-            return job.run(None)
+            return job.run()
 
     return _with_ap(task, work)
 
@@ -213,5 +205,5 @@ def our_slicing(task: Task) -> Timing:
 def sahis_slicing(task: Task) -> Timing:
     from jsrdn.benchmark.peers import sahi_detect
 
-    predictor = Predictor(task.model, task.runtime)
+    predictor = _load(task)
     return _with_ap(task, lambda: sahi_detect(_detector(predictor), _pixels_of(task)))

@@ -11,18 +11,21 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from jsrdn.allocator import use_huge_pages
+from jsrdn import load
 from jsrdn.benchmark import contenders
 from jsrdn.benchmark.contenders import Task, Timing
 from jsrdn.benchmark.process import RSS_UNIT
 from jsrdn.benchmark.scenes import write_scene
-from jsrdn.config import Runtime
+from jsrdn.config.schema import Runtime
+from jsrdn.deploy.hardware import Hardware
 from jsrdn.errors import UserError
-from jsrdn.inference.predictor import DEFAULT_TILE, Predictor
+from jsrdn.inference.pipeline import DEFAULT_TILE
 from jsrdn.models.model_file import ModelFile
 from jsrdn.structures import RGB
+from jsrdn.utils.allocator import use_huge_pages
+from jsrdn.utils.progress import Progress
 
-INT8 = "int8"  # in the backbone; the rest is in the machine's best precision
+INT8 = "int8"  # of the detector, in ONNX Runtime
 PEERS = ("spandrel", "sahi")
 ANY_GSD = 0.2  # for a model that knows none
 # Sides in input pixels. ESRGAN would take a quarter of an hour on the whole scene.
@@ -39,16 +42,16 @@ class Entry(NamedTuple):
     run: Callable[[Task], Timing]
 
 
-def entries(precision: str, int8: bool, side: int) -> list[Entry]:
-    """The first of each work is what the others are compared with."""
-    fastest = INT8 if int8 else precision
+def entries(precision: str, fastest: str, side: int) -> list[Entry]:
+    """The first of each work is what the others are compared with.
+
+    `precision` is torch's on this machine, and `fastest` is that of `predict`.
+    """
 
     def each(
-        work: str, tool: str, most: int, run: Callable[[Task], Timing], last: str = precision
+        work: str, tool: str, limit: int, run: Callable[[Task], Timing], best: str = precision
     ) -> list[Entry]:
-        return [
-            Entry(work, tool, own, min(most, side), run) for own in dict.fromkeys(("fp32", precision, last))
-        ]
+        return [Entry(work, tool, own, min(limit, side), run) for own in dict.fromkeys(("fp32", best))]
 
     with_esrgan, with_ours = (partial(contenders.assembled, esrgan=esrgan) for esrgan in (True, False))
     return [
@@ -60,7 +63,7 @@ def entries(precision: str, int8: bool, side: int) -> list[Entry]:
         *each("whole scene", "jsrdn", side, contenders.our_predict, fastest),
         Entry("slicing", "SAHI", fastest, min(SLICED_SIDE, side), contenders.sahis_slicing),
         Entry("slicing", "jsrdn", fastest, min(SLICED_SIDE, side), contenders.our_slicing),
-        *each("forward pass", "jsrdn", DEFAULT_TILE, contenders.our_forward),
+        *each("forward pass", "jsrdn", DEFAULT_TILE, contenders.our_forward, fastest),
     ]
 
 
@@ -68,22 +71,20 @@ def has_peers() -> bool:
     return all(map(find_spec, PEERS))
 
 
-def run_benchmark(
-    model: Path, runtime: Runtime, side: int, repeats: int, say: Callable[[str], None]
-) -> list[Row]:
+def run_benchmark(model: Path, runtime: Runtime, side: int, repeats: int, progress: Progress) -> list[Row]:
     if sys.platform == "win32":
         raise UserError("The benchmark reads peak memory as Linux and macOS give it. Run it under WSL.")
     file = ModelFile.read(model)
     if not file.description.detector or file.bands != RGB:
         raise UserError(f"{file.path} is no 8-bit RGB model with a detector. Choose another --model.")
     scale, gsd = file.description.scale, file.description.gsd or ANY_GSD
-    predictor, measured = Predictor(model, runtime), []
+    fastest, measured = load(model, device=runtime.device, precision=runtime.precision).backend.precision, []
     with TemporaryDirectory(prefix="jsrdn-") as folder:
         scene = Path(folder, "scene.tif")
-        for entry in entries(predictor.hardware.precision, predictor.int8, side):
+        for entry in entries(Hardware.choose(runtime).precision, fastest, side):
             if entry.tool not in ("jsrdn", "torch") and not has_peers():
                 continue
-            say(f"Timing {entry.work}: {entry.tool}, {entry.precision}")
+            progress.say(f"Timing {entry.work}: {entry.tool}, {entry.precision}")
             if entry.work == "slicing":  # the detector alone, on a scene of its own resolution
                 cars = write_scene(scene, entry.side * scale, gsd)
             else:
@@ -130,6 +131,8 @@ def rows_of(measured: list[tuple[Entry, Timing, int]]) -> list[Row]:
         }
         if timing.flops:
             rate = timing.flops / timing.seconds
-            row |= {"flops_per_second": rate, "convolution_share": rate / peaks[entry.precision]}
+            row["flops_per_second"] = rate
+            if entry.precision in peaks:
+                row["convolution_share"] = rate / peaks[entry.precision]
         rows.append(row | timing.extras)
     return rows

@@ -1,13 +1,18 @@
 """Time JSRDN beside spandrel's ESRGAN and SAHI's sliced prediction, on this machine."""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
+from rich.table import Column, Table
+
 from jsrdn import __version__
-from jsrdn.cli.options import add_hardware_arguments, positive_int
+from jsrdn.benchmark.suite import has_peers, run_benchmark
+from jsrdn.cli.progress import TerminalProgress, console
+from jsrdn.config.schema import Runtime
+from jsrdn.deploy.hardware import Hardware
 from jsrdn.errors import UserError
-from jsrdn.files import write_json
+from jsrdn.inference.model_format import SHIPPED_FILE
+from jsrdn.utils.files import write_json
 
 MIN_SIDE, MAX_SIDE = 64, 20_000
 NOTES = {
@@ -18,28 +23,11 @@ NOTES = {
 }
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures to a new file")
-    parser.add_argument("--model", type=Path, metavar="FILE", help="default: the shipped vehicle model")
-    parser.add_argument(
-        "--side", type=positive_int, default=2000, metavar="N", help="of the scene (default: 2000)"
-    )
-    parser.add_argument(
-        "--repeats", type=positive_int, default=3, metavar="N", help="after a warm-up (default: 3)"
-    )
-    add_hardware_arguments(parser)
-
-
 def run(args: argparse.Namespace) -> None:
     if not MIN_SIDE <= args.side <= MAX_SIDE:
         raise UserError(f"--side is {args.side}. Give {MIN_SIDE} to {MAX_SIDE:,} pixels.")
     if args.json and args.json.exists():
         raise UserError(f"{args.json} exists. Choose another --json.")
-    from jsrdn.benchmark.suite import has_peers, run_benchmark
-    from jsrdn.cli.display import console
-    from jsrdn.config import Runtime
-    from jsrdn.engine.hardware import Hardware
-    from jsrdn.models.model_file import SHIPPED_FILE
 
     if args.json:
         args.json.parent.mkdir(parents=True, exist_ok=True)  # a bad path should fail before the work
@@ -47,14 +35,13 @@ def run(args: argparse.Namespace) -> None:
     hardware = str(Hardware.choose(runtime))
     if not has_peers():
         console.print("The peers are left out. For them: pip install spandrel sahi")
-    rows = run_benchmark(args.model or SHIPPED_FILE, runtime, args.side, args.repeats, console.print)
+    rows = run_benchmark(args.model or SHIPPED_FILE, runtime, args.side, args.repeats, TerminalProgress())
     console.print(_table(hardware, rows))
     if args.json:
         write_json(args.json, {"version": __version__, "hardware": hardware, "rows": rows}, indent=2)
 
 
-def _table(hardware: str, rows: list[dict[str, Any]]) -> Any:
-    from rich.table import Column, Table
+def _table(hardware: str, rows: list[dict[str, Any]]) -> Table:
 
     figures = (Column(heading, justify="right") for heading in ("pixels/s", "ratio", "GB"))
     caption = "A ratio is over the first row of its work. GB is peak memory."

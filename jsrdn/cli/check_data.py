@@ -1,19 +1,26 @@
 """Say what a data folder holds, draw some of it, and find what would make a result wrong."""
 
 import argparse
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from jsrdn.cli.launch import work_folder
-from jsrdn.cli.options import DATA_HELP, add_gsd_argument, positive_int
-from jsrdn.cli.train import WORK_DIRS
+import numpy as np
+from rich.table import Table
+from rich.text import Text
+
+from jsrdn.cli.display import print_data
+from jsrdn.cli.progress import TerminalProgress, console
+from jsrdn.cli.runs import WORK_DIRS, work_folder
+from jsrdn.config.loading import load_settings
+from jsrdn.datasets.checks.findings import Findings
+from jsrdn.datasets.checks.inspection import inspect
+from jsrdn.datasets.readers import read_data
+from jsrdn.datasets.readers.folder import Folder
+from jsrdn.datasets.readers.geojson import SUFFIX
+from jsrdn.datasets.records import SplitData
 from jsrdn.errors import UserError
-from jsrdn.files import written_whole
-
-if TYPE_CHECKING:
-    from jsrdn.datasets.findings import Findings
-    from jsrdn.datasets.records import DataSet
+from jsrdn.structures import longer_sides
+from jsrdn.utils.files import atomic_write
+from jsrdn.visualization.contact_sheet import contact_sheet
 
 SHEET = "contact_sheet.png"
 SHOWN = 20
@@ -21,20 +28,7 @@ DEFAULT_SCALE = 4
 PERCENTILES = (5, 50, 95)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", type=Path, metavar="DIR", help=DATA_HELP)
-    parser.add_argument("--config", type=Path, help="read the folder as this config would")
-    parser.add_argument(
-        "--scale", type=positive_int, metavar="N", help="of the reduction (default: 4, or the pairs')"
-    )
-    add_gsd_argument(parser)
-    parser.add_argument("--work-dir", type=Path, metavar="DIR", help="default: a new folder in work_dirs/")
-    parser.add_argument("--all", action="store_true", help=f"list every finding, not the first {SHOWN}")
-
-
 def run(args: argparse.Namespace) -> None:
-    from jsrdn.cli.display import console
-    from jsrdn.datasets.findings import Findings
 
     if args.work_dir and (args.work_dir / SHEET).exists():
         raise UserError(f"{args.work_dir / SHEET} exists. Choose another --work-dir.")
@@ -57,14 +51,7 @@ def run(args: argparse.Namespace) -> None:
     console.print("No fault was found.")
 
 
-def _check(args: argparse.Namespace, findings: "Findings") -> None:
-    from jsrdn.cli.display import console, print_data
-    from jsrdn.cli.progress import progress_bar
-    from jsrdn.config import load_settings
-    from jsrdn.datasets.inspection import inspect
-    from jsrdn.datasets.readers import read_data
-    from jsrdn.datasets.readers.folder import Folder
-    from jsrdn.datasets.readers.geojson import SUFFIX
+def _check(args: argparse.Namespace, findings: Findings) -> None:
 
     options = {"data.root": str(args.data)} | ({} if args.gsd is None else {"data.gsd": args.gsd})
     settings = load_settings(args.config or Path("jsrdn_fast.py"), options)
@@ -78,20 +65,13 @@ def _check(args: argparse.Namespace, findings: "Findings") -> None:
     scale = args.scale or (data.pairings[0].scale if data.pairings else next(stored, DEFAULT_SCALE))
     if data.classes:
         _print_boxes(data, scale)
-    with progress_bar() as progress:
-        track = partial(progress.track, task_id=progress.add_task("reading", total=None, note="images"))
-        inspect(data, scale, findings, track)
+    with TerminalProgress() as progress:
+        inspect(data, scale, findings, progress)
     with findings.caught():
         console.print(f"Contact sheet: {_draw(data, scale, args)}")
 
 
-def _print_boxes(data: "DataSet", scale: int) -> None:
-    import numpy as np
-    from rich.table import Table
-    from rich.text import Text
-
-    from jsrdn.cli.display import console
-    from jsrdn.structures import longer_sides
+def _print_boxes(data: SplitData, scale: int) -> None:
 
     table = Table(
         "split",
@@ -116,13 +96,12 @@ def _print_boxes(data: "DataSet", scale: int) -> None:
     console.print(table)
 
 
-def _draw(data: "DataSet", scale: int, args: argparse.Namespace) -> Path:
-    from jsrdn.visualization.contact_sheet import contact_sheet
+def _draw(data: SplitData, scale: int, args: argparse.Namespace) -> Path:
 
     figure = contact_sheet(data, scale)
     with (
         work_folder(args.work_dir, WORK_DIRS / "check-data") as folder,
-        written_whole(folder / SHEET) as draft,
+        atomic_write(folder / SHEET) as draft,
     ):
         figure.savefig(draft, format="png")
     return folder / SHEET

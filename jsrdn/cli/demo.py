@@ -1,31 +1,24 @@
 """Train, test and draw a small JSRDN on generated scenes. Needs no data and no download."""
 
 import argparse
-from pathlib import Path
 
-from jsrdn.cli.options import positive_int
+from jsrdn.cli.progress import console
+from jsrdn.cli.runs import WORK_DIRS
 from jsrdn.cli.test import score_with_progress
-from jsrdn.cli.train import WORK_DIRS, train_with_progress
+from jsrdn.cli.train import train_with_progress
+from jsrdn.config.loading import CONFIGS, load_settings
+from jsrdn.datasets.generated import write_scenes
+from jsrdn.datasets.readers import read_data
+from jsrdn.engine.checkpoint import FINAL
+from jsrdn.engine.testing import config_evaluator
 from jsrdn.errors import UserError
-from jsrdn.files import numbered_folder
+from jsrdn.models.model_file import ModelFile
+from jsrdn.utils.files import numbered_folder
 
 SCENES = {"train": 48, "val": 6, "test": 10}
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--work-dir", type=Path, metavar="DIR", help="default: a new folder in work_dirs/")
-    parser.add_argument(
-        "--iters", type=positive_int, metavar="N", help="rescale the whole schedule to N steps"
-    )
-
-
 def run(args: argparse.Namespace) -> None:
-    from jsrdn.cli.display import console
-    from jsrdn.config import CONFIGS, load_settings
-    from jsrdn.datasets.generated import write_scenes
-    from jsrdn.datasets.readers import read_data
-    from jsrdn.engine.checkpoint import FINAL
-    from jsrdn.models.model_file import ModelFile
 
     work_dir = args.work_dir or numbered_folder(WORK_DIRS / "demo")
     if work_dir.exists() and any(work_dir.iterdir()):
@@ -34,8 +27,7 @@ def run(args: argparse.Namespace) -> None:
     if args.iters:
         settings.schedule = settings.schedule.rescaled(args.iters)
     write_scenes(work_dir / "scenes", SCENES)
-    train_with_progress(settings, read_data(settings.data), work_dir)
-    score_with_progress(
-        settings, ModelFile.read(work_dir / FINAL), "test", work_dir / "test", work_dir / "pictures"
-    )
+    train_with_progress(settings, data := read_data(settings.data), work_dir)
+    evaluator = config_evaluator(settings, ModelFile.read(work_dir / FINAL), data, "test")
+    score_with_progress(evaluator, data, "test", work_dir / "test", work_dir / "pictures")
     console.print(f"Open this picture: {min((work_dir / 'pictures').iterdir())}")

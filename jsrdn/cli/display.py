@@ -2,23 +2,20 @@
 
 import math
 
-from rich.console import Console
 from rich.table import Table
 
-from jsrdn.cli.launch import is_follower
-from jsrdn.config import DataSettings
-from jsrdn.datasets.records import DataSet, Pairing, Record
+from jsrdn.cli.progress import console
+from jsrdn.config.schema import DataSettings
+from jsrdn.datasets.records import Pairing, Record, SplitData
+from jsrdn.evaluation.centres import CENTRE_SCORES
 from jsrdn.evaluation.false_alarms import FALSE_ALARM_SCORES
 from jsrdn.evaluation.image_quality import IMAGE_SCORES
 from jsrdn.structures import RGB
 
-# No markup: paths and class names are users' text.
-console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, quiet=is_follower())
-
 SHOWN_PAIRS = 10
 
 
-def print_data(data: DataSet, settings: DataSettings) -> None:
+def print_data(data: SplitData, settings: DataSettings) -> None:
     classes = f"; classes: {', '.join(data.classes)}" if data.classes else ""
     console.print(f"{data.root}: {data.layout}{classes}")
     for name, records in data.splits.items():
@@ -37,7 +34,7 @@ def print_data(data: DataSet, settings: DataSettings) -> None:
     print_pairings(data.pairings)
 
 
-def size_of(records: list[Record], data: DataSet) -> str:
+def size_of(records: list[Record], data: SplitData) -> str:
     if data.classes:
         boxes, scenes = sum(r.objects.count for r in records), len({r.scene for r in records})
         return f"{len(records)} images, {boxes} boxes, {scenes} scenes"
@@ -68,13 +65,16 @@ def print_pairings(pairings: list[Pairing]) -> None:
 def print_metrics(title: str, metrics: dict[str, float]) -> None:
     table = Table(title=title, min_width=len(title))
     table.add_column("metric")
-    for heading in ("model", "bicubic"):
+    for heading in ("model", "bicubic")[: 1 + ("PSNR" in metrics)]:
         table.add_column(heading, justify="right")
     if "AP" in metrics:
         for name in ("AP", "AP50", "AP75"):
             table.add_row(name, f"{metrics[name]:.1f}")
         for name in ("precision", "recall", "F1"):
             table.add_row(f"{name} at score ≥ {metrics['score_threshold']:.2f}", f"{metrics[name]:.1f}")
+    for name, words in CENTRE_SCORES.items():
+        if name in metrics:
+            table.add_row(words, f"{metrics[name]:.1f}")
     for name, words in FALSE_ALARM_SCORES.items():
         if name in metrics:
             table.add_row(words, f"{metrics[name]:.0f}")

@@ -1,52 +1,81 @@
-"""Score a trained model: AP, precision and recall, and image scores beside bicubic's."""
+"""Score a model on labelled images: boxes, counts, and its SR image beside bicubic's."""
 
 import argparse
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from jsrdn.cli.launch import together, work_folder
-from jsrdn.cli.options import add_config_arguments, settings_from
+from jsrdn import load
+from jsrdn.cli.display import print_metrics, print_pairings, size_of
+from jsrdn.cli.progress import TerminalProgress, console
+from jsrdn.cli.runs import settings_from, work_folder
+from jsrdn.config.schema import DataSource, Settings
+from jsrdn.datasets.bands import measure_bands
+from jsrdn.datasets.checks.findings import Findings
+from jsrdn.datasets.readers import read_data, read_folder, split_data
+from jsrdn.datasets.records import SplitData
+from jsrdn.engine import distributed
+from jsrdn.engine.testing import config_evaluator, model_evaluator, run_test
+from jsrdn.errors import UserError, first_line
+from jsrdn.evaluation.metric import Evaluator
+from jsrdn.inference.model_format import SHIPPED_FILE
+from jsrdn.models.model_file import ModelFile
 
-if TYPE_CHECKING:
-    from jsrdn.config import Settings
-    from jsrdn.models.model_file import ModelFile
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_config_arguments(parser)
-    parser.add_argument("checkpoint", type=Path, help="final.safetensors or checkpoint.safetensors")
-    parser.add_argument("--split", choices=["val", "test"], default="test", help="default: test")
-    parser.add_argument("--work-dir", type=Path, metavar="DIR", help="default: a new folder beside the model")
-    parser.add_argument(
-        "--show-dir", type=Path, metavar="DIR", help="draw LR, edges, SR and HR of each image"
-    )
+ALL = "all"
 
 
 def run(args: argparse.Namespace) -> None:
-    from jsrdn.models.model_file import ModelFile
+    if args.model is None:
+        args.config, args.model = None, args.config
+    flags = {"data.gsd": args.gsd, "data.test_reduce": args.reduce, "data.rgb_bands": args.bands}
+    flags |= {
+        f"runtime.{key}": vars(args)[key] for key in ("device", "precision") if vars(args)[key] != "auto"
+    }
+    settings = settings_from(args, flags) if args.config else None
+    with distributed.process_group(settings.runtime.device if settings else args.device):
+        evaluator, data, split = _by_config(args, settings) if settings else _by_model_file(args)
+        with work_folder(args.work_dir, args.model.parent / split) as work_dir:
+            score_with_progress(evaluator, data, split, work_dir, args.show_dir)
 
-    settings, file = settings_from(args), ModelFile.read(args.checkpoint)
-    default = args.checkpoint.parent / args.split
-    with together(settings.runtime.device), work_folder(args.work_dir, default) as work_dir:
-        score_with_progress(settings, file, args.split, work_dir, args.show_dir)
+
+def _by_config(args: argparse.Namespace, settings: Settings) -> tuple[Evaluator, SplitData, str]:
+
+    if (split := args.split or "test") == ALL:
+        raise UserError("--split all is for a test without a config. Leave one of them out.")
+    file, data = ModelFile.read(args.model), read_data(settings.data, bool(settings.model.detector))
+    return config_evaluator(settings, file, data, split, TerminalProgress()), data, split
+
+
+def _by_model_file(args: argparse.Namespace) -> tuple[Evaluator, SplitData, str]:
+
+    if args.model.suffix == ".py":
+        raise UserError(f"{args.model} is a config. Give the model file after it.")
+    if args.data is None or args.cfg_options:
+        raise UserError("A test without a config needs --data DIR, and takes no --cfg-options.")
+    model = load(args.model, device=args.device, precision=args.precision)
+    try:
+        source = DataSource(root=args.data, gsd=args.gsd, rgb_bands=args.bands, test_reduce=args.reduce)
+    except ValueError as error:
+        raise UserError(f"An option is wrong: {first_line(error)}. See jsrdn test --help.") from error
+    about = model.description
+    data = read_folder(source, bool(about.detector), Findings())
+    # Another model may have trained on this folder, so only what training would hold out is scored.
+    split = args.split or (ALL if model.path == SHIPPED_FILE and list(data.splits) == ["train"] else "test")
+    data = data.pooled(ALL) if split == ALL else split_data(data, Findings())
+    reduction = args.reduce or (1 if about.detector else about.scale)
+    if reduction != 1 or not about.detector:  # the image scores need one range for all images
+        data = data.with_bands(measure_bands(data, None))
+    return model_evaluator(model, data, split, reduction), data, split
 
 
 def score_with_progress(
-    settings: "Settings", file: "ModelFile", split: str, work_dir: Path, show_dir: Path | None
+    evaluator: Evaluator, data: SplitData, split: str, work_dir: Path, show_dir: Path | None
 ) -> None:
-    from jsrdn.cli.display import console, print_metrics, print_pairings, size_of
-    from jsrdn.cli.progress import progress_bar
-    from jsrdn.datasets.readers import read_data
-    from jsrdn.engine.testing import score_model
 
-    data = read_data(settings.data, needs_boxes=bool(settings.model.detector))
-    records = data.split(split)
     print_pairings(data.pairings)
-    with progress_bar() as progress:
-        track = partial(progress.track, task_id=progress.add_task(split, total=None, note=""))
-        metrics = score_model(settings, file, data, split, work_dir, show_dir, track, console.print)
-    print_metrics(f"{split}: {size_of(records, data)}", metrics)
+    with TerminalProgress() as progress:
+        metrics = run_test(evaluator, data, split, work_dir, show_dir, progress)
+    print_metrics(f"{split}: {size_of(evaluator.records, data)}", metrics)
+    if "AP" in metrics and "centre_F1" not in metrics:
+        console.print("Scores by centres need the resolution of every image. Give it with --gsd.")
     written = ["metrics.json", *(["detections.json"] if "AP" in metrics else [])]
     console.print("Results: " + ", ".join(str(work_dir / name) for name in written))
     if show_dir:

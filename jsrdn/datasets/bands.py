@@ -5,28 +5,20 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from jsrdn.datasets.records import DataSet, Record
+from jsrdn.datasets.records import Record, SplitData
 from jsrdn.errors import UserError
+from jsrdn.inference.scaling import PERCENTILES
 from jsrdn.raster.image import Image
 from jsrdn.structures import Bands
 
-PERCENTILES = (0.1, 99.9)  # not the extremes, which one hot pixel would set
 PROBE_SIDE = 64
 PROBES_IN_ALL = 1024
 SAMPLED_VALUES = 2**22
 # Snow is not this much brighter than water, but reflectance × 10,000 is, beside reflectance.
 OTHER_UNITS = 500
-# How far the data's brightest values may lie from a model's. Scenes get dark sooner than they get bright.
-SAME_UNITS = (1 / 20, 5)
 
 
-def same_units(data: Bands, model: Bands) -> bool:
-    return SAME_UNITS[0] <= data.peak / model.peak <= SAME_UNITS[1] and not (
-        data.eight_bit and model.peak > 255
-    )
-
-
-def measure_bands(data: DataSet, rgb_bands: Sequence[int] | None) -> Bands:
+def measure_bands(data: SplitData, rgb_bands: Sequence[int] | None) -> Bands:
     """From the valid pixels of the training split, or of the first one. `rgb_bands` count from 1."""
     images = [image for r in data.records for image in (r.image, r.lr) if image]
     _refuse_mixed(images, "band count", lambda image: image.bands)
@@ -53,7 +45,7 @@ def _refuse_mixed(images: Sequence[Image], what: str, key: Callable[[Image], obj
         )
 
 
-def _value_ranges(data: DataSet) -> tuple[tuple[float, float], ...]:
+def _value_ranges(data: SplitData) -> tuple[tuple[float, float], ...]:
     samples = {name: [_sample(record, len(part)) for record in part] for name, part in data.splits.items()}
     peaks = [
         (peak, record.image.path)
@@ -64,15 +56,15 @@ def _value_ranges(data: DataSet) -> tuple[tuple[float, float], ...]:
     values = np.vstack(next(iter(samples.values())))
     if not (values.size and peaks):
         raise UserError(f"The images in {data.root} hold only missing pixels. Check their nodata value.")
-    (least, dim), (most, bright) = min(peaks), max(peaks)
-    if most > OTHER_UNITS * least:
+    (lowest, dim), (highest, bright) = min(peaks), max(peaks)
+    if highest > OTHER_UNITS * lowest:
         raise UserError(
-            f"{dim} and {bright} are in different units: their values reach {least:.3g} and {most:.3g}. "
+            f"{dim} and {bright} are in different units: their values reach {lowest:.3g} and {highest:.3g}. "
             "Convert one of them, for example with gdal_translate -scale."
         )
     low, high = np.percentile(values, PERCENTILES, axis=0).tolist()
     # A constant band borrows the others' size.
-    return tuple((a, b if b > a else a + float(most)) for a, b in zip(low, high, strict=True))
+    return tuple((a, b if b > a else a + float(highest)) for a, b in zip(low, high, strict=True))
 
 
 def _sample(record: Record, records: int) -> np.ndarray:

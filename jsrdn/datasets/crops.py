@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from torch.utils.data import Dataset
 
-from jsrdn.config import DataSettings
-from jsrdn.datasets.augment import Degradation, PairedAugmentation
-from jsrdn.datasets.corruption import corrupted
+from jsrdn.config.schema import DataSettings
 from jsrdn.datasets.records import Record, make_sample
+from jsrdn.datasets.transforms.augment import Degradation, PairedAugmentation
+from jsrdn.datasets.transforms.corruption import corrupted
 from jsrdn.raster.resample import resize
 from jsrdn.structures import Sample, Window
 

@@ -10,7 +10,7 @@ import shapely
 from PIL import Image
 
 from jsrdn.datasets.records import SPLITS
-from jsrdn.files import write_json
+from jsrdn.utils.files import write_json
 
 FINE = 2  # drawn this much larger, then averaged, so that edges fall between pixels
 ROAD_WIDTH = 36

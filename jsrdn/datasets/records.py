@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jsrdn.datasets.transforms.alignment import AlignedImage, Correction
 from jsrdn.errors import UserError
-from jsrdn.raster.aligned import AlignedImage, Correction
 from jsrdn.raster.image import Image
 from jsrdn.raster.resample import fill_holes, reduce, repeat_pixels
 from jsrdn.structures import RGB, Bands, Objects, Sample, Window
@@ -24,11 +24,13 @@ class Record:
     image_id: int | str
     scene: str  # records of one scene may show the same ground
     lr: Image | None = None
-    gsd: float | None = None
+    gsd: float | None = None  # metres a pixel
+    usual_gsd: float | None = None  # that of the layout, for when nothing else says it
     origin: tuple[int, int] | None = None  # where the image lies in its scene, if that is known
     region: Window | None = None  # the part that belongs to this split; None for all of it
     bands: Bands = RGB
     real_hr: bool = True  # or `image` is an enlargement, which SR can neither learn from nor be scored on
+    original: Image | None = None  # the file as it is, if `data.resample` has resized it
 
     @property
     def bounds(self) -> Window:
@@ -80,9 +82,9 @@ class Record:
         return np.pad(pixels, (rows, columns, (0, 0)), mode="edge"), np.pad(valid, (rows, columns))
 
 
-def spread(records: list[Record], most: int) -> list[Record]:
+def subsample(records: list[Record], limit: int) -> list[Record]:
     """At most that many, at even steps."""
-    return records[:: max(1, -(-len(records) // most))]
+    return records[:: max(1, -(-len(records) // limit))]
 
 
 def make_sample(
@@ -101,7 +103,7 @@ class Pairing(NamedTuple):
 
 
 @dataclass(frozen=True)
-class DataSet:
+class SplitData:
     """A record's labels index `classes`. Data without boxes has none."""
 
     root: Path
@@ -124,6 +126,15 @@ class DataSet:
             )
         return self.splits[name]
 
+    def pooled(self, name: str) -> "SplitData":
+        """With all records in one split. Those of several splits are numbered anew, since ids may repeat."""
+        records = self.records
+        if len(self.splits) > 1:
+            records = [replace(record, image_id=number) for number, record in enumerate(records, 1)]
+        return replace(
+            self, splits={name: records}, category_ids={name: next(iter(self.category_ids.values()), {})}
+        )
+
     def category_id(self, split: str, label: int) -> int:
         return self.category_ids.get(split, {}).get(label, label)
 
@@ -141,15 +152,18 @@ class DataSet:
         known = [record.gsd for record in self.split("train") if record.gsd]
         return float(np.median(known)) if known else None
 
-    def with_gsd(self, fallback: float | None) -> "DataSet":
-        """Gives each record the resolution of its georeferencing, else `fallback`, else its layout's."""
+    def with_gsd(self, fallback: float | None) -> "SplitData":
+        """Gives each record the resolution of its georeferencing, else of its labels, else `fallback`."""
         splits = {
-            name: [replace(record, gsd=record.image.gsd or fallback or record.gsd) for record in records]
+            name: [
+                replace(record, gsd=record.image.gsd or record.gsd or fallback or record.usual_gsd)
+                for record in records
+            ]
             for name, records in self.splits.items()
         }
         return replace(self, splits=splits)
 
-    def with_bands(self, bands: Bands) -> "DataSet":
+    def with_bands(self, bands: Bands) -> "SplitData":
         """Every record then reads its values on that scale."""
         splits = {name: [replace(r, bands=bands) for r in records] for name, records in self.splits.items()}
         return replace(self, splits=splits, bands=bands)

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 from mmengine.optim import OptimWrapperDict
 from torch import Tensor, nn
 
-from jsrdn.config import Settings, first_difference
-from jsrdn.datasets.records import DataSet
+from jsrdn.config.schema import Settings
+from jsrdn.datasets.records import SplitData
 from jsrdn.engine.trainer import Trainer
-from jsrdn.errors import UserError
-from jsrdn.models.model_file import TRAINING_PREFIX, Description, ModelFile, TrainingState
+from jsrdn.errors import UserError, first_difference
+from jsrdn.inference.model_format import Description, TrainingState
+from jsrdn.models.model_file import TRAINING_PREFIX, ModelFile
 
 CHECKPOINT = "checkpoint.safetensors"
 FINAL = "final.safetensors"
@@ -34,14 +35,14 @@ def has_checkpoint(work_dir: Path, resume: bool) -> bool:
     return False
 
 
-def run_identity(settings: Settings, data: DataSet) -> Any:
+def run_identity(settings: Settings, data: SplitData) -> Any:
     """What must not change on resuming. The machine, and where the data lies on it, may."""
     digest = hashlib.sha256()
     for record in data.split("train"):
         digest.update(repr((record.image.path.name, record.bounds)).encode())
         digest.update(record.objects.boxes.tobytes() + record.objects.labels.tobytes())
     # Without defaults, so that a key added by a later release doesn't orphan a checkpoint.
-    chosen = settings.shaping_weights(exclude_defaults=True)
+    chosen = settings.training_keys(exclude_defaults=True)
     if not data.bands.eight_bit:
         # To three digits, since a pair's correction differs in its last ones from machine to machine.
         chosen["value range"] = [f"{high - low:.3g}" for low, high in data.bands.value_range]

@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from jsrdn.config import Schedule
-from jsrdn.datasets.records import DataSet
+from jsrdn.config.schema import Schedule
+from jsrdn.datasets.records import SplitData
 from jsrdn.engine.trainer import Trainer
 from jsrdn.errors import UserError
 from jsrdn.models.sr_detector import SRDetector
 from jsrdn.structures import longer_sides
 
 
-def check_run(trainer: Trainer, data: DataSet, schedule: Schedule, steps: range, has_detector: bool) -> None:
+def check_run(
+    trainer: Trainer, data: SplitData, schedule: Schedule, steps: range, has_detector: bool
+) -> None:
     """`has_detector` says that the run starts from a trained one."""
     _check_losses(trainer, schedule, steps)
     _check_box_sizes(trainer.deployed, data)
@@ -38,7 +40,7 @@ def _check_losses(trainer: Trainer, schedule: Schedule, steps: range) -> None:
         raise UserError("No loss reaches a network that learns. Keep a loss in model.losses.")
 
 
-def _check_box_sizes(model: SRDetector, data: DataSet) -> None:
+def _check_box_sizes(model: SRDetector, data: SplitData) -> None:
     """A few long lorries only get short boxes. A class that is mostly too long could not be learnt."""
     if model.detector is None:
         return

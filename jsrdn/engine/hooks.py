@@ -10,13 +10,14 @@ import torch
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from jsrdn import ranks
-from jsrdn.config import Schedule
+from jsrdn.config.schema import Schedule
+from jsrdn.engine import distributed
 from jsrdn.engine.checkpoint import CHECKPOINT, FINAL, save_checkpoint
 from jsrdn.engine.optimizers import lr_factor
-from jsrdn.files import write_json
 from jsrdn.models.model_file import ModelFile, describe
 from jsrdn.structures import Sample
+from jsrdn.utils.files import write_json
+from jsrdn.utils.progress import Progress
 from jsrdn.visualization.strip import draw_strip
 
 DEFAULT_THRESHOLD = 0.5  # until a validation has chosen one
@@ -36,7 +37,7 @@ class ScheduleHook(Hook):
             for group in wrapper.optimizer.param_groups:
                 group["lr"] = wrapper.optimizer.defaults["lr"] * lr_factor(self.schedule, name, runner.iter)
         # Two-stage detectors sample their proposals at random, and a user's part may use any generator.
-        seed = int(np.random.SeedSequence([self.seed, runner.iter, ranks.rank()]).generate_state(1)[0])
+        seed = int(np.random.SeedSequence([self.seed, runner.iter, distributed.rank()]).generate_state(1)[0])
         for set_seed in (torch.manual_seed, np.random.seed, random.seed):
             set_seed(seed)
 
@@ -57,13 +58,13 @@ class SaveHook(Hook):
     def after_train(self, runner: Runner) -> None:
         folder, model = self.checkpoint(runner).parent, runner.model.deployed
         final = ModelFile(folder / FINAL, describe(model, self.gsd, self.threshold), dict(model.state_dict()))
-        ranks.on_first(final.write)
-        ranks.on_first(lambda: write_json(folder / "val_metrics.json", self.metrics, indent=2))
+        distributed.run_on_main(final.write)
+        distributed.run_on_main(lambda: write_json(folder / "val_metrics.json", self.metrics, indent=2))
 
     def checkpoint(self, runner: Runner) -> Path:
         path, trainer = Path(runner.work_dir, CHECKPOINT), runner.model
         about = describe(trainer.deployed, self.gsd, self.threshold)
-        ranks.on_first(
+        distributed.run_on_main(
             lambda: save_checkpoint(path, trainer, runner.optim_wrapper, about, runner.iter, self.run)
         )
         return path
@@ -84,3 +85,33 @@ class SampleHook(Hook):
             for pair in zip(self.samples, predictions, strict=True)
         ]
         runner.visualizer.add_image("val/samples", np.vstack(strips), runner.iter)
+
+
+class ProgressHook(Hook):
+    """Reports each phase as a task of its own, since their steps differ in length."""
+
+    priority = "LOW"
+
+    def __init__(self, progress: Progress, schedule: Schedule) -> None:
+        self.progress, self.schedule = progress, schedule
+
+    def before_train(self, runner: Runner) -> None:
+        times = f"{distributed.world_size()} × " if distributed.world_size() > 1 else ""
+        self.progress.say(
+            f"Training on {times}{runner.model.hardware}: steps {runner.iter} to {runner.max_iters}"
+        )
+
+    def after_train_iter(
+        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        warmup, note = self.schedule.warmup_iters, f"loss {outputs['loss/total']:.3f}"
+        if runner.model.joint:
+            self.progress.update("joint", runner.iter + 1 - warmup, self.schedule.joint_iters, note)
+        else:
+            self.progress.update("warm-up", runner.iter + 1, warmup, note)
+
+    def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
+        shown = [
+            f"{k} {v:.2f}" for k, v in (metrics or {}).items() if k in ("AP", "AP50", "PSNR", "PSNR_bicubic")
+        ]
+        self.progress.say(f"val at step {runner.iter}: {', '.join(shown)}")

@@ -7,7 +7,7 @@ import torch
 from mmengine.optim import OptimWrapper, OptimWrapperDict
 from torch import nn
 
-from jsrdn.config import Optimizers, Schedule
+from jsrdn.config.schema import Optimizers, Schedule
 from jsrdn.engine.muon import ConvMuon
 from jsrdn.registry import accepted_keys, construct
 

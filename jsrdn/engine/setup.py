@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 import torch
 from mmengine.logging import MMLogger
 
-from jsrdn.config import Network, Settings
-from jsrdn.engine.hardware import Hardware
+from jsrdn.config.schema import Network, Settings
+from jsrdn.deploy.hardware import Hardware
 from jsrdn.engine.trainer import Trainer
 from jsrdn.errors import UserError, first_line
 from jsrdn.models.model_file import ModelFile
@@ -36,11 +36,11 @@ def build_trainer(
         if "detector" not in loaded:
             torch.manual_seed(settings.seed + 1)  # whatever the SR network drew
             deployed.detector.init_weights()
-        _try_out(deployed)
+        _dry_run(deployed)
     return Trainer(deployed, settings.model, hardware)
 
 
-def _try_out(model: SRDetector) -> None:
+def _dry_run(model: SRDetector) -> None:
     """A detector whose parts don't fit each other would otherwise fail only after the warm-up."""
     try:
         model.eval().detect(torch.zeros(1, 3, 64, 64))

@@ -1,7 +1,8 @@
-"""A frozen copy of the detector looks at HR, and the detector learns to answer alike on the model's image."""
+"""Distillation: a frozen copy of the detector sees HR, and the detector learns to match it on SR."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 import torch.nn.functional as F
@@ -10,12 +11,12 @@ from torch import Tensor, nn
 from jsrdn.errors import UserError
 from jsrdn.models.detection import DetectorBridge
 
-SURE = 0.2  # under this score, a cell's box is no lesson
+MIN_SCORE = 0.2  # under this score, a cell's box is not distilled
 
 Maps = Sequence[Sequence[Tensor]]  # GFL's logits of scores and of box sides, level by level
 
 
-def disagreement(student: Maps, teacher: Maps) -> Tensor:
+def distillation_loss(student: Maps, teacher: Maps) -> Tensor:
     """The quality focal loss toward the teacher's scores, and the KL divergence from its box sides, for each
     object cell that it sees."""
     total, cells = torch.zeros(()), torch.ones(())
@@ -24,14 +25,14 @@ def disagreement(student: Maps, teacher: Maps) -> Tensor:
         entropy = F.binary_cross_entropy_with_logits(logits, scores, reduction="none")
         ours, theirs = (each.unflatten(1, (4, -1)).log_softmax(2) for each in (bins, their_bins))
         divergence = F.kl_div(ours, theirs, reduction="none", log_target=True).sum(2).mean(1)
-        weights = F.threshold(scores.amax(1), SURE, 0)
+        weights = F.threshold(scores.amax(1), MIN_SCORE, 0)
         total = total + (entropy * (logits.sigmoid() - scores).square()).sum() + (divergence * weights).sum()
         cells = cells + weights.sum()
     return total / cells
 
 
 class Teacher(nn.Module):
-    """It takes the student's weights at its first lesson, which is the first joint step."""
+    """It takes the student's weights at the first joint step."""
 
     has_weights: Tensor
 
@@ -42,14 +43,13 @@ class Teacher(nn.Module):
         self.detector, self.weight = copy.deepcopy(student), weight
         self.register_buffer("has_weights", torch.tensor(False))
 
-    def lesson(
-        self, student: DetectorBridge, own_losses: Callable[[], dict[str, Tensor]], hr: Tensor
-    ) -> dict[str, Tensor]:
-        """`own_losses` runs the student. One more term comes from that same pass."""
+    @contextmanager
+    def distilling(self, student: DetectorBridge, hr: Tensor) -> Iterator[dict[str, Tensor]]:
+        """Run the student once in the block. The dict then gets the distillation loss of that pass."""
         if not self.has_weights:
             self.detector.load_state_dict(student.state_dict())
             self.has_weights.fill_(True)
-        answers: list[Maps] = []
-        with student.net.bbox_head.register_forward_hook(lambda _, __, maps: answers.append(maps)):
-            losses = own_losses()
-        return losses | {"teacher": self.weight * disagreement(answers[0], self.detector.maps(hr))}
+        outputs, losses = list[Maps](), dict[str, Tensor]()
+        with student.net.bbox_head.register_forward_hook(lambda _, __, maps: outputs.append(maps)):
+            yield losses
+        losses["teacher"] = self.weight * distillation_loss(outputs[0], self.detector.maps(hr))

@@ -1,28 +1,28 @@
 """Scoring a trained model on one split."""
 
-from collections.abc import Callable, Iterable
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from jsrdn import ranks
-from jsrdn.config import Settings
-from jsrdn.datasets.augment import Degradation
-from jsrdn.datasets.bands import same_units
-from jsrdn.datasets.records import DataSet, Record
-from jsrdn.engine.hardware import Hardware
-from jsrdn.engine.loading import tile_loader
-from jsrdn.engine.score_files import write_picture, write_scores
+from jsrdn.config.schema import Settings
+from jsrdn.datasets.records import Record, SplitData
+from jsrdn.datasets.transforms.augment import Degradation
+from jsrdn.deploy.hardware import Hardware
+from jsrdn.deploy.torch_backend import TorchBackend
+from jsrdn.engine import distributed
+from jsrdn.engine.pictures import write_pictures
+from jsrdn.engine.score_files import write_scores
 from jsrdn.errors import UserError
-from jsrdn.evaluation.image_quality import Sums
 from jsrdn.evaluation.lpips import LPIPS
-from jsrdn.evaluation.metric import SplitMetric
+from jsrdn.evaluation.metric import Evaluator, RecordResult, summarise
+from jsrdn.inference.model_format import require_bands
+from jsrdn.inference.predictor import Predictor
+from jsrdn.inference.scaling import same_units
 from jsrdn.models.model_file import ModelFile
 from jsrdn.models.sr_detector import SRDetector
-from jsrdn.structures import Tile
-
-Batches = Iterable[list[Tile]]
+from jsrdn.utils.progress import SILENT, Progress
 
 
 def load_model(settings: Settings, file: ModelFile, hardware: Hardware) -> SRDetector:
@@ -31,79 +31,87 @@ def load_model(settings: Settings, file: ModelFile, hardware: Hardware) -> SRDet
     return hardware.place(model).eval()
 
 
-def score_model(
-    settings: Settings,
-    file: ModelFile,
-    data: DataSet,
+def config_evaluator(
+    settings: Settings, file: ModelFile, data: SplitData, split: str, progress: Progress = SILENT
+) -> Evaluator:
+    """With the networks as the config builds them, in torch."""
+    hardware = Hardware.choose(settings.runtime)
+    model = load_model(settings, file, hardware)
+    predictor = Predictor(TorchBackend(model, hardware), file.description, file.path)
+    evaluator = model_evaluator(predictor, data, split, settings.data.test_reduce)
+    if settings.data.test_degrade:
+        evaluator.degrade = Degradation(settings.data.test_degrade, "data.test_degrade")
+    try:
+        if settings.metrics.lpips and model.sr.scale > 1:
+            evaluator.lpips = LPIPS(settings.metrics.lpips, hardware.device)
+    except UserError as error:
+        progress.say(f"LPIPS is left out. {error}")
+    return evaluator
+
+
+def model_evaluator(model: Predictor, data: SplitData, split: str, reduction: float | None) -> Evaluator:
+    about = model.description
+    ours, theirs = data.bands, about.band_ranges
+    require_bands(model.path, about, len(ours), f"the images in {data.root}")
+    if same_units(ours, theirs):
+        # It is the peak of the image scores, which can then be compared between data sets.
+        data = data.with_bands(replace(ours, value_range=theirs.value_range))
+    elif not about.detector:
+        raise UserError(
+            f"{model.path} was trained on values up to {theirs.peak:.4g}, but those in {data.root} reach "
+            f"{ours.peak:.4g}. Convert them to its units with gdal_translate -scale, or train on this data."
+        )
+    if not about.detector and reduction not in (None, about.scale):
+        raise UserError(f"{model.path} has no detector, so only --reduce {about.scale} gives it a score.")
+    records = data.split(split, with_boxes=bool(about.detector))
+    return Evaluator(
+        model, records, _match_classes(model, data, records) if about.detector else None, reduction
+    )
+
+
+def score_records(evaluator: Evaluator, progress: Progress = SILENT) -> list[RecordResult]:
+    """The processes share the records, and each gets all the results."""
+    own, results = distributed.shard(range(len(evaluator.records))), []
+    for done, index in enumerate(own, 1):
+        results.append(evaluator.score(index, progress if len(own) == 1 else SILENT))
+        progress.update("scoring", done, len(own), "images")
+    return distributed.gather_shards(results)
+
+
+def run_test(
+    evaluator: Evaluator,
+    data: SplitData,
     split: str,
     work_dir: Path,
     show_dir: Path | None = None,
-    track: Callable[[Batches], Batches] = iter,
-    say: Callable[[str], None] = print,
-    bicubic: dict[object, Sums] | None = None,
+    progress: Progress = SILENT,
 ) -> dict[str, float]:
-    """Writes the scores and the detections into `work_dir`.
-
-    `track` wraps the tiles, for a progress bar. `say` takes a notice. `bicubic` is `SplitMetric`'s.
-    """
-    data = _on_the_models_scale(data, file)
-    records = data.split(split, with_boxes=bool(settings.model.detector))
-    hardware = Hardware.choose(settings.runtime)
-    model = load_model(settings, file, hardware)
-    data_labels = _match_classes(file, data, records) if model.detector else np.zeros(0, int)
-    threshold = file.description.score_threshold
-    spoilt = settings.data.test_degrade  # and then bicubic's shared sums are of other pixels
-    metric = SplitMetric(
-        records, threshold, _lpips(settings, model, hardware, say), None if spoilt else bicubic
-    )
-    loader = tile_loader(records, model, hardware, Degradation(spoilt, "data.test_degrade"))
+    """Writes the scores and the detections into `work_dir`, and returns the scores."""
     for folder in filter(None, (work_dir, show_dir)):
         folder.mkdir(parents=True, exist_ok=True)  # a bad path should fail before the work, not after
-    for (tile,) in track(loader):
-        with hardware.autocast():
-            (prediction,) = model([tile.sample.lr])
-        if prediction.detections is not None:
-            found = prediction.detections._replace(labels=data_labels[prediction.detections.labels])
-            prediction = replace(prediction, detections=found.select(found.labels >= 0))
-        metric.process([tile], [prediction])
-        if show_dir:
-            write_picture(tile, prediction, records[tile.record], threshold, show_dir)
-    metrics = metric.evaluate()
-    ranks.on_first(lambda: write_scores(data, split, metric, metrics, work_dir))
+    records, results = evaluator.records, score_records(evaluator, progress)
+    noted = [(note, record) for record, result in zip(records, results, strict=True) for note in result.notes]
+    for note, count in Counter(note for note, _ in noted).items():
+        first = next(record.image.path.name for own, record in noted if own == note)
+        progress.say(f"Note on {first}{f' and {count - 1:,} more' * (count > 1)}: {note}.")
+    metrics = summarise(records, results, evaluator.pipeline.description.score_threshold)
+    distributed.run_on_main(lambda: write_scores(data, split, results, metrics, work_dir))
+    if show_dir:
+        for done, index in enumerate(own := distributed.shard(range(len(records))), 1):
+            write_pictures(evaluator, index, results[index].detections, show_dir)
+            progress.update("drawing", done, len(own), "images")
     return metrics
 
 
-def _on_the_models_scale(data: DataSet, file: ModelFile) -> DataSet:
-    ours, theirs = data.bands, file.bands
-    file.require_bands(len(ours), f"the images in {data.root}")
-    if not same_units(ours, theirs):
-        raise UserError(
-            f"{file.path} was trained on values up to {theirs.peak:.4g}, but those in {data.root} reach "
-            f"{ours.peak:.4g}. Convert them to its units with gdal_translate -scale, or train on this data."
-        )
-    return data.with_bands(replace(ours, value_range=theirs.value_range))
-
-
-def _lpips(
-    settings: Settings, model: SRDetector, hardware: Hardware, say: Callable[[str], None]
-) -> LPIPS | None:
-    try:
-        if settings.metrics.lpips and model.sr.scale > 1:
-            return LPIPS(settings.metrics.lpips, hardware.device)
-    except UserError as error:
-        say(f"LPIPS is left out. {error}")
-    return None
-
-
-def _match_classes(file: ModelFile, data: DataSet, records: list[Record]) -> np.ndarray:
+def _match_classes(model: Predictor, data: SplitData, records: list[Record]) -> np.ndarray:
     """For each class of the model, the data's class of that name, or -1."""
-    known = file.description.classes
+    known = model.description.classes
     if len(known) == len(data.classes) == 1:
         return np.array([0])  # "car" in one set is "vehicle" in the next
     present = {data.classes[label] for record in records for label in record.objects.labels}
     if unknown := sorted(present - set(known)):
         raise UserError(
-            f"{data.root} has boxes of class '{unknown[0]}', but {file.path} knows only: {', '.join(known)}. "
+            f"{data.root} has boxes of '{unknown[0]}', but {model.path} knows only: {', '.join(known)}. "
             "Rename the class, or train on this data."
         )
     return np.array([data.classes.index(name) if name in data.classes else -1 for name in known])

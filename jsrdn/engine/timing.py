@@ -10,14 +10,14 @@ from typing import Any
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from jsrdn.allocator import keep_freed_memory
-from jsrdn.config import Schedule, Settings
+from jsrdn.config.schema import Schedule, Settings
 from jsrdn.datasets.crops import RandomCrops
-from jsrdn.datasets.records import DataSet
-from jsrdn.engine.hardware import Hardware
+from jsrdn.datasets.records import SplitData
+from jsrdn.deploy.hardware import Hardware
 from jsrdn.engine.optimizers import build_optimizers, lr_factor
 from jsrdn.engine.setup import build_trainer, steps_of
-from jsrdn.files import read_json, write_json
+from jsrdn.utils.allocator import keep_freed_memory
+from jsrdn.utils.files import read_json, write_json
 
 MAX_REPEATS = 20
 ENOUGH_SECONDS = 3.0
@@ -49,7 +49,7 @@ class StepTimer(Hook):
         return sum(steps[phase] * median for phase, median in self.medians.items())
 
 
-def estimate_training_seconds(settings: Settings, data: DataSet) -> float:
+def estimate_training_seconds(settings: Settings, data: SplitData) -> float:
     """Times a few steps of each phase on a model that is then thrown away."""
     schedule, batch = settings.schedule, settings.data.batch_size
     trainer = build_trainer(settings, data.classes, Hardware.choose(settings.runtime), data.bands).train()

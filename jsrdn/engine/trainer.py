@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,15 +11,17 @@ from mmengine.optim import OptimWrapper, OptimWrapperDict
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from jsrdn import ranks
-from jsrdn.config import ModelSettings
-from jsrdn.engine.hardware import Hardware
+from jsrdn.config.schema import ModelSettings
+from jsrdn.deploy.hardware import Hardware
+from jsrdn.engine import distributed
 from jsrdn.engine.teacher import Teacher
 from jsrdn.errors import UserError
 from jsrdn.models.losses import ImageLoss, WassersteinLoss
+from jsrdn.models.sr.base import SROutput
 from jsrdn.models.sr_detector import SRDetector
+from jsrdn.models.tensors import to_tensor
 from jsrdn.registry import build, with_bands
-from jsrdn.structures import Prediction, Sample, SROutput, Tile, to_tensor
+from jsrdn.structures import Sample
 
 ADVERSARIAL = "adversarial"
 
@@ -66,7 +67,7 @@ class Trainer(BaseModel):
         MMEngine's wrappers would skip `train_step` or rename the weights. A phase, or a batch without
         boxes, leaves some weights without a gradient, and DDP must not wait for those.
         """
-        if ranks.count() > 1 and self.parts():
+        if distributed.world_size() > 1 and self.parts():
             # A bound method, or the wrapper would become a part of the module that it wraps.
             self._shared_pass = DistributedDataParallel(self, find_unused_parameters=True).__call__
         try:
@@ -139,22 +140,25 @@ class Trainer(BaseModel):
         if not self.joint:
             return self.deployed.detection_losses(hr, objects)
         image = _with_direct_views(image.detach() if self.cut_detection_gradient else image, batch)
-        own_losses = partial(self.deployed.detection_losses, image, objects)
         if self.teacher is None:
-            return own_losses()
-        return self.teacher.lesson(detector, own_losses, self.deployed.detector_input(hr))
+            return self.deployed.detection_losses(image, objects)
+        with self.teacher.distilling(detector, self.deployed.detector_input(hr)) as losses:
+            own = self.deployed.detection_losses(image, objects)
+        return own | losses
 
     def _adversarial_losses(self, fake: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
         assert self.discriminator is not None
-        judge, loss = self.discriminator, self.losses[ADVERSARIAL]
-        real_logits = judge(real)
-        own = loss.for_discriminator(real_logits, judge(fake.detach()))
+        discriminator, loss = self.discriminator, self.losses[ADVERSARIAL]
+        real_logits = discriminator(real)
+        own = loss.for_discriminator(real_logits, discriminator(fake.detach()))
         if isinstance(loss, WassersteinLoss):
-            own = own + loss.penalty(judge, real, fake.detach())
+            own = own + loss.penalty(discriminator, real, fake.detach())
         # Detached weights, so that the generator's loss leaves the discriminator alone. Freezing them
         # would not do: autocast would reuse the casts above, which carry gradients.
-        frozen = {name: weight.detach() for name, weight in judge.named_parameters()}
-        return loss.for_generator(real_logits.detach(), torch.func.functional_call(judge, frozen, fake)), own
+        frozen = {name: weight.detach() for name, weight in discriminator.named_parameters()}
+        return loss.for_generator(
+            real_logits.detach(), torch.func.functional_call(discriminator, frozen, fake)
+        ), own
 
     def train_step(self, data: Sequence[Sample], optim_wrapper: OptimWrapperDict) -> dict[str, float]:
         with self.hardware.autocast():
@@ -185,10 +189,6 @@ class Trainer(BaseModel):
             wrapper.step()
         wrapper.zero_grad()
 
-    def val_step(self, data: Sequence[Tile]) -> list[Prediction]:
-        with self.hardware.autocast():
-            return self.deployed([tile.sample.lr for tile in data], detect=self.detecting)
-
 
 def _learns(network: nn.Module) -> bool:
     return any(weight.requires_grad for weight in network.parameters())
@@ -215,7 +215,7 @@ def _where_valid(output: SROutput, ideal: SROutput, valid: np.ndarray) -> SROutp
 
 def _require_finite(terms: dict[str, Tensor]) -> dict[str, float]:
     """The means over the processes, so that all of them stop together."""
-    means = ranks.mean(torch.stack(list(terms.values()))).tolist() if terms else []
+    means = distributed.all_reduce_mean(torch.stack(list(terms.values()))).tolist() if terms else []
     values = dict(zip(terms, means, strict=True))
     for name, value in values.items():
         if not np.isfinite(value):

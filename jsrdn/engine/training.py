@@ -6,29 +6,33 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from mmengine.config import Config
 from mmengine.hooks import Hook
 from mmengine.visualization import Visualizer
 
-from jsrdn import ranks
-from jsrdn.allocator import keep_freed_memory
-from jsrdn.config import Network, Settings
+from jsrdn.config.schema import Network, Settings
 from jsrdn.datasets.crops import RandomCrops, plain_crops
-from jsrdn.datasets.records import DataSet
+from jsrdn.datasets.records import SplitData
+from jsrdn.deploy.hardware import Hardware
+from jsrdn.deploy.torch_backend import TorchBackend
+from jsrdn.engine import distributed
 from jsrdn.engine.checkpoint import CHECKPOINT, has_checkpoint, load_checkpoint, run_identity
 from jsrdn.engine.checks import check_run
-from jsrdn.engine.hardware import Hardware
-from jsrdn.engine.hooks import SampleHook, SaveHook, ScheduleHook
-from jsrdn.engine.loading import crop_loader, tile_loader
+from jsrdn.engine.hooks import DEFAULT_THRESHOLD, ProgressHook, SampleHook, SaveHook, ScheduleHook
+from jsrdn.engine.loading import CropLoader
 from jsrdn.engine.optimizers import build_optimizers
-from jsrdn.engine.runner import QuietRunner, ResumingLoop
+from jsrdn.engine.runner import QuietRunner, ResumingLoop, ValidationLoop
 from jsrdn.engine.score_files import write_alignment
 from jsrdn.engine.setup import START_FLAGS, build_trainer, load_starts, steps_of
 from jsrdn.errors import UserError
-from jsrdn.evaluation.metric import SplitMetric
-from jsrdn.files import locked, written_whole
-from jsrdn.models.model_file import ModelFile
+from jsrdn.evaluation.metric import Evaluator
+from jsrdn.inference.pipeline import Pipeline
+from jsrdn.models.model_file import ModelFile, describe
+from jsrdn.utils.allocator import keep_freed_memory
+from jsrdn.utils.files import atomic_write, locked
+from jsrdn.utils.progress import SILENT, Progress
 
 LOG_INTERVAL = 20
 SAMPLE_CROPS = 4
@@ -36,12 +40,13 @@ SAMPLE_CROPS = 4
 
 def train(
     settings: Settings,
-    data: DataSet,
+    data: SplitData,
     work_dir: Path,
     resume: bool = False,
     starts: Mapping[Network, ModelFile] | None = None,
     hooks: Sequence[Hook] = (),
     validate: bool = True,
+    progress: Progress = SILENT,
 ) -> dict[str, float]:
     """Trains, writes the model into `work_dir`, and returns its scores on val.
 
@@ -49,7 +54,7 @@ def train(
     detector must `validate`, which chooses its score threshold.
     """
     resuming, starts, schedule = has_checkpoint(work_dir, resume), starts or {}, settings.schedule
-    if len(set(ranks.gathered(resuming))) > 1:
+    if len(set(distributed.all_gather(resuming))) > 1:
         raise UserError(f"Only some machines see the checkpoint in {work_dir}. Put it on shared storage.")
     train_records, val_records = (
         data.split(name, bool(settings.model.detector)) for name in ("train", "val")
@@ -72,7 +77,7 @@ def train(
     parts: dict[str, Any] = {
         "model": trainer,
         "optim_wrapper": optimizers,
-        "train_dataloader": crop_loader(crops, first, hardware),
+        "train_dataloader": CropLoader(crops, first, hardware.workers),
         "train_cfg": {
             "type": ResumingLoop,
             "first": first,
@@ -81,11 +86,24 @@ def train(
             "save_interval": schedule.checkpoint_interval,
             "save": saver.checkpoint,
         },
-        "custom_hooks": [ScheduleHook(schedule, settings.seed), saver, *hooks],
+        "custom_hooks": [
+            ScheduleHook(schedule, settings.seed),
+            saver,
+            ProgressHook(progress, schedule),
+            *hooks,
+        ],
     }
     if validate:
-        loader = tile_loader(val_records, trainer.deployed, hardware)
-        parts |= {"val_dataloader": loader, "val_cfg": {}, "val_evaluator": [SplitMetric(val_records)]}
+        for record in val_records:
+            record.prepare(scale)  # a bad pair is refused now, and not after the warm-up
+        description = describe(trainer.deployed, data.gsd, DEFAULT_THRESHOLD)
+        pipeline = Pipeline(TorchBackend(trainer.deployed, hardware), description)
+        evaluator = Evaluator(pipeline, val_records, np.arange(len(data.classes)), settings.data.test_reduce)
+        parts |= {
+            "val_dataloader": val_records,
+            "val_cfg": {"type": ValidationLoop},
+            "val_evaluator": evaluator,
+        }
         on_objects = settings.data.model_copy(update={"on_object": 1.0})
         parts["custom_hooks"].insert(1, SampleHook(plain_crops(val_records, on_objects, scale, SAMPLE_CROPS)))
 
@@ -96,7 +114,7 @@ def train(
         write_alignment(data, work_dir)
 
     with ExitStack() as held:
-        ranks.on_first(claim_folder)
+        distributed.run_on_main(claim_folder)
         held.enter_context(trainer.sharing_gradients())
         _run(parts, work_dir, settings.seed)
     return saver.metrics
@@ -128,6 +146,6 @@ def _run(parts: dict[str, Any], work_dir: Path, seed: int) -> None:
 
 
 def _write_config(settings: Settings, path: Path) -> None:
-    with written_whole(path) as partial:
+    with atomic_write(path) as partial:
         content = {key: value for key, value in settings.model_dump().items() if value is not None}
         partial.write_text(Config(content).pretty_text, encoding="utf-8")

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from jsrdn.datasets.records import DataSet
-from jsrdn.evaluation.detection import xywh
-from jsrdn.structures import Detections, box_areas
+from jsrdn.datasets.records import SplitData
+from jsrdn.structures import Detections, box_areas, xywh
 
 
-def coco_results(data: DataSet, split: str, detections: Sequence[Detections]) -> list[dict[str, Any]]:
+def coco_results(data: SplitData, split: str, detections: Sequence[Detections]) -> list[dict[str, Any]]:
     return [
         {
             "image_id": record.image_id,
@@ -23,7 +22,7 @@ def coco_results(data: DataSet, split: str, detections: Sequence[Detections]) ->
     ]
 
 
-def from_coco_results(data: DataSet, split: str, results: list[dict[str, Any]]) -> list[Detections]:
+def from_coco_results(data: SplitData, split: str, results: list[dict[str, Any]]) -> list[Detections]:
     """The inverse of `coco_results`."""
     labels = {data.category_id(split, label): label for label in range(len(data.classes))}
     rows: dict[Any, list[list[float]]] = {record.image_id: [] for record in data.split(split)}
@@ -36,7 +35,7 @@ def from_coco_results(data: DataSet, split: str, results: list[dict[str, Any]]) 
     return [Detections(array[:, :4], array[:, 4], array[:, 5].astype(int)) for array in arrays]
 
 
-def coco_labels(data: DataSet, split: str) -> dict[str, Any]:
+def coco_labels(data: SplitData, split: str) -> dict[str, Any]:
     """What was scored. YOLO and COWC have no image ids of their own: this says which file each one is."""
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []

@@ -15,12 +15,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from jsrdn.evaluation.false_alarms import Ground, false_alarm_rates
-from jsrdn.structures import Detections, Objects
-
-
-def xywh(box: np.ndarray) -> list[float]:
-    x1, y1, x2, y2 = box.tolist()
-    return [x1, y1, x2 - x1, y2 - y1]
+from jsrdn.structures import Detections, Objects, xywh
 
 
 def _groups(truth: Objects, found: Detections) -> np.ndarray:
@@ -94,7 +89,7 @@ def match(truths: Sequence[Objects], founds: Sequence[Detections]) -> Matches:
 
 def _matched(truths: Sequence[Objects], founds: Sequence[Detections]) -> tuple[Matches, COCOeval]:
     found = Detections.joined(founds)
-    truth = Objects(*map(np.concatenate, zip(*((t.boxes, t.labels, t.crowd) for t in truths), strict=True)))
+    truth = Objects(*map(np.concatenate, zip(*(vars(t).values() for t in truths), strict=True)))
     # Ranks stand in for scores, so that ties are broken as if the images had been handed over whole.
     order = np.argsort(-found.scores, kind="stable")
     evaluation = _evaluate(truths, founds, np.argsort(order))

@@ -1,13 +1,15 @@
 """False alarms a square kilometre: everywhere, and on empty ground, where a box can only be invented."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from jsrdn.structures import Detections, Objects, Tile
+from jsrdn.datasets.records import Record
+from jsrdn.structures import Detections, Objects, box_centres
 
+READ_SIDE = 2048
 CLEARANCE = 10.0  # metres from every label's box, beyond which ground counts as empty
 EQUAL_RECALL = 75  # percent: thresholds differ between models, so they are compared here too
 FALSE_ALARM_SCORES = {
@@ -24,17 +26,19 @@ class Ground(NamedTuple):
     empty_scores: np.ndarray  # of the detections on empty ground
 
 
-def survey(tile: Tile, objects: Objects, found: Detections, gsd: float) -> Ground:
-    """Of the tile's core. The boxes are in the whole image's frame, and `found` are centred in the core."""
-    core, reach = tile.core, CLEARANCE / gsd
-    valid = tile.sample.valid[core.slices_in(tile.window)]
-    near = Objects.of(objects.boxes + reach * np.array([-1, -1, 1, 1])).clipped(core)
-    empty = valid.copy()
-    for left, top, right, bottom in near.shifted(-core.x, -core.y).boxes.round().astype(int):
-        empty[top:bottom, left:right] = False
-    columns, rows = ((found.boxes[:, :2] + found.boxes[:, 2:]) / 2 - core[:2]).astype(int).T
-    pixel = gsd**2 / 1e6
-    return Ground(pixel * int(valid.sum()), pixel * int(empty.sum()), found.scores[empty[rows, columns]])
+def measure_ground(record: Record, found: Detections, gsd: float) -> Iterator[Ground]:
+    """For each part of the record."""
+    near = Objects.of(record.objects.boxes + CLEARANCE / gsd * np.array([-1, -1, 1, 1]))
+    for part in record.bounds.cut(READ_SIDE):
+        valid = record.image.read(part)[1]
+        empty = valid.copy()
+        for left, top, right, bottom in (
+            near.clipped(part).shifted(-part.x, -part.y).boxes.round().astype(int)
+        ):
+            empty[top:bottom, left:right] = False
+        own, pixel = found.select(part.holds_centres(found.boxes)), gsd**2 / 1e6
+        columns, rows = (box_centres(own.boxes) - part[:2]).astype(int).T
+        yield Ground(pixel * int(valid.sum()), pixel * int(empty.sum()), own.scores[empty[rows, columns]])
 
 
 def false_alarm_rates(
@@ -49,8 +53,8 @@ def false_alarm_rates(
     if (needed := math.ceil(objects * EQUAL_RECALL / 100)) <= hit.sum():
         thresholds[f"_R{EQUAL_RECALL}"] = scores[hit][needed - 1]
     return {
-        f"false_alarms{where}{when}": int((false >= least).sum()) / km2
-        for when, least in thresholds.items()
+        f"false_alarms{where}{when}": int((false >= min_score).sum()) / km2
+        for when, min_score in thresholds.items()
         for where, (false, km2) in places.items()
         if km2
     }

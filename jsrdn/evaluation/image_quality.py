@@ -15,7 +15,7 @@ from jsrdn.structures import Bands, Sample, Window
 
 SSIM_WINDOW = 11
 # Floors that keep a blank image's PSNR finite: the error of rounding to 8 bits (58.9 dB), and else to 16.
-LEAST_MSE = {"uint8": 1 / 12 / 255**2, "float32": 1 / 12 / 65535**2}
+MIN_MSE = {"uint8": 1 / 12 / 255**2, "float32": 1 / 12 / 65535**2}
 
 
 class Score(NamedTuple):
@@ -62,7 +62,7 @@ def _peak(pixels: np.ndarray) -> int:
 
 def _squared_error(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     error = np.square(ours.astype(np.float64) - theirs).sum() / _peak(ours) ** 2
-    return np.array([error, LEAST_MSE[ours.dtype.name] * ours.size, ours.size])
+    return np.array([error, MIN_MSE[ours.dtype.name] * ours.size, ours.size])
 
 
 def _similarity(image: np.ndarray, sample: Sample, counted: np.ndarray) -> np.ndarray:

@@ -14,8 +14,9 @@ from torch import Tensor
 
 from jsrdn.errors import UserError
 from jsrdn.evaluation.image_quality import counted_pixels
+from jsrdn.models.tensors import to_tensor
 from jsrdn.models.vgg import VGGFeatures
-from jsrdn.structures import Sample, Window, to_tensor
+from jsrdn.structures import Sample, Window
 
 NETWORK = "vgg16.tv_in1k"
 STAGES = 5

@@ -1,97 +1,106 @@
-"""All the scores of a split, gathered tile by tile."""
+"""All the scores of a split, from what the prediction pipeline makes of each record."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-from mmengine.evaluator import BaseMetric
 
-from jsrdn import ranks
+from jsrdn.datasets.inputs import DegradedImage, ModelInput, model_input
 from jsrdn.datasets.records import Record
+from jsrdn.datasets.transforms.augment import Degradation
+from jsrdn.evaluation.centres import centre_scores
 from jsrdn.evaluation.detection import detection_scores
-from jsrdn.evaluation.false_alarms import Ground, survey
+from jsrdn.evaluation.false_alarms import Ground, measure_ground
 from jsrdn.evaluation.image_quality import Sums, image_scores, mean_scores, quality_sums
 from jsrdn.evaluation.lpips import LPIPS
-from jsrdn.raster.resample import enlarge_pixels
-from jsrdn.structures import Detections, Prediction, Tile
+from jsrdn.inference.pipeline import Options, Pipeline
+from jsrdn.inference.scene import Scene
+from jsrdn.inference.tiling import TileResult
+from jsrdn.models.tensors import enlarge_pixels
+from jsrdn.raster.resample import fill_holes
+from jsrdn.structures import Detections, Objects, Sample, box_areas
+from jsrdn.utils.progress import SILENT, Progress
 
 
-class _TileResult(NamedTuple):
-    record: int
-    sums: list[Sums]  # the model's, then bicubic's
-    detections: Detections | None
-    ground: Ground | None  # None without detections or a resolution
+class RecordResult(NamedTuple):
+    detections: Detections | None  # in the record's pixels, with the data's labels
+    image_scores: dict[str, float]
+    bicubic_scores: dict[str, float]
+    grounds: list[Ground]
+    notes: list[str]
 
 
-class SplitMetric(BaseMetric):
-    """After `evaluate`, `detections` and `image_scores` hold each record's boxes and image scores.
+@dataclass
+class Evaluator:
+    pipeline: Pipeline
+    records: list[Record]
+    labels: np.ndarray | None  # for each class of the model, the data's or -1. None leaves the detector out.
+    reduction: float | None = None  # by default the model's scale
+    degrade: Degradation | None = None
+    lpips: LPIPS | None = None
+    bicubic: dict[object, Sums] = field(default_factory=dict)  # a cache, which models may share
 
-    `bicubic` keeps bicubic's sums, which are the same for every model that is scored on these records.
-    """
+    def input_of(self, index: int) -> ModelInput:
+        record = self.records[index]
+        given = model_input(record, self.pipeline.description.scale, self.reduction)
+        if self.degrade is None:
+            return given
+        image = DegradedImage.of(given.image, degrade=self.degrade, ranges=record.bands, seed=index)
+        return replace(given, image=image)
 
-    default_prefix = ""
+    def score(self, index: int, progress: Progress = SILENT) -> RecordResult:
+        record, given = self.records[index], self.input_of(index)
+        # Every box is kept, for AP. A weak one never changes a better one, so the rest are `predict`'s.
+        options = Options(gsd=given.gsd, score=0, image=given.has_hr, boxes=self.labels is not None)
+        job, sums = self.pipeline.plan(given.image, options), list[tuple[Sums, Sums]]()
+        found = job.run(lambda tile: sums.append(self._quality_sums(index, job.scene, tile)), progress)
+        ours, bicubic = (image_scores([tile[side] for tile in sums]) if sums else {} for side in (0, 1))
+        if self.labels is None:
+            return RecordResult(None, ours, bicubic, [], job.notes)
+        boxes, labels = record.bounds.clip(given.to_record(found.boxes)), self.labels[found.labels]
+        found = Detections(boxes, found.scores, labels).select((labels >= 0) & (box_areas(boxes) > 0))
+        grounds = list(measure_ground(record, found, record.gsd)) if record.gsd else []
+        return RecordResult(found, ours, bicubic, grounds, job.notes)
 
-    def __init__(
-        self,
-        records: list[Record],
-        threshold: float | None = None,
-        lpips: LPIPS | None = None,
-        bicubic: dict[object, Sums] | None = None,
-    ) -> None:
-        super().__init__()
-        self.records, self.threshold, self.lpips = records, threshold, lpips
-        self.detections: list[Detections] = []
-        self.image_scores: list[dict[str, float]] = []
-        self._bicubic = {} if bicubic is None else bicubic
+    def _quality_sums(self, index: int, scene: Scene, tile: TileResult) -> tuple[Sums, Sums]:
+        """The model's and bicubic's, each of the values that `predict` would write."""
+        if (read := scene.read(scene.image, tile.window)) is None:
+            return {}, {}
+        record, scale = self.records[index], self.pipeline.description.scale
+        bands, key = record.bands, (scene.image, tile.window, tile.core, record.bands, self.lpips is None)
 
-    def process(self, data_batch: Sequence[Tile], data_samples: Sequence[Prediction]) -> None:
-        for tile, prediction in zip(data_batch, data_samples, strict=True):
-            sums = self._quality_sums(tile, prediction.image)
-            record, found, ground = self.records[tile.record], prediction.detections, None
-            if found is not None:
-                boxes = record.bounds.clip(found.boxes + np.array(tile.window[:2] * 2))
-                # A box in the overlap of two tiles belongs to the one that holds its centre.
-                found = found._replace(boxes=boxes).select(tile.core.holds_centres(boxes))
-                ground = survey(tile, record.objects, found, record.gsd) if record.gsd else None
-            self.results.append(_TileResult(tile.record, sums, found, ground))
+        def pixels(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
+            return bands.scaled(fill_holes(values, valid).astype(scene.image.layout.dtype))
 
-    def _quality_sums(self, tile: Tile, image: np.ndarray) -> list[Sums]:
-        sample, bands = tile.sample, self.records[tile.record].bands
-        core = tile.core._replace(x=tile.core.x - tile.window.x, y=tile.core.y - tile.window.y)
-        scale = len(sample.hr) // len(sample.lr)
-        if scale == 1 or not self.records[tile.record].real_hr:
-            return [{}, {}]  # the model was given the finest image that there is
-        key = (tile.record, tile.core, tile.window, scale, bands, self.lpips is None)
-        images = [image] if key in self._bicubic else [image, enlarge_pixels(sample.lr, scale)]
-        sums = [quality_sums(each, sample, core, bands) for each in images]
+        outputs = [tile.sr] if key in self.bicubic else [tile.sr, enlarge_pixels(read[0], scale)]
+        written = [scene.restored(tile.window, output, scale) for output in outputs]
+        images = [pixels(*each) for each in written]
+        hr, valid, _ = record.read(tile.window.enlarged(scale).shifted(*record.bounds[:2]), scale)
+        sample = Sample(pixels(*scene.image.read(tile.window)), hr, valid & written[0][1], Objects())
+        core = tile.core.shifted(-tile.window.x, -tile.window.y).enlarged(scale)
+        sums = [quality_sums(image, sample, core, bands) for image in images]
         if self.lpips:
             for own, distance in zip(sums, self.lpips.sums(images, sample, core, bands.rgb), strict=True):
                 own["LPIPS"] = distance
-        return [sums[0], self._bicubic.setdefault(key, sums[-1])]
+        return sums[0], self.bicubic.setdefault(key, sums[-1])
 
-    def evaluate(self, size: int = 0) -> dict[str, float]:
-        """MMEngine's would gather the processes' results through files in the current folder."""
-        results = ranks.all_shares(self.results)
-        self.results.clear()
-        return self.compute_metrics(results)
 
-    def compute_metrics(self, results: list[_TileResult]) -> dict[str, float]:
-        tiles = defaultdict(list)
-        for result in results:
-            tiles[result.record].append(result)
-        by_record = [tiles[index] for index in range(len(self.records))]
-        self.image_scores, bicubic = (
-            [image_scores([tile.sums[side] for tile in own]) for own in by_record] for side in (0, 1)
-        )
-        metrics = mean_scores(self.image_scores)
-        metrics |= {f"{name}_bicubic": score for name, score in mean_scores(bicubic).items()}
-        if by_record[0][0].detections is None:
-            return metrics
-        self.detections = [Detections.joined(t.detections for t in own if t.detections) for own in by_record]
-        ids = [record.image_id for record in self.records]
-        order = sorted(range(len(ids)), key=lambda index: (isinstance(ids[index], str), ids[index]))
-        truths, founds = [self.records[i].objects for i in order], [self.detections[i] for i in order]
-        grounds = [tile.ground for own in by_record for tile in own if tile.ground]
-        known = grounds if len(grounds) == len(results) else []
-        return detection_scores(truths, founds, self.threshold, known) | metrics
+def summarise(
+    records: list[Record], results: list[RecordResult], threshold: float | None = None
+) -> dict[str, float]:
+    """The keys of metrics.json. Without a `threshold`, the one with the best F1 is taken."""
+    metrics = mean_scores(result.image_scores for result in results)
+    metrics |= {f"{name}_bicubic": v for name, v in mean_scores(r.bicubic_scores for r in results).items()}
+    # In the order of their ids, by which pycocotools breaks ties.
+    pairs = sorted(
+        zip(records, results, strict=True), key=lambda p: (isinstance(p[0].image_id, str), p[0].image_id)
+    )
+    truths = [record.objects for record, _ in pairs]
+    if not (founds := [result.detections for _, result in pairs if result.detections is not None]):
+        return metrics
+    sides = [record.image.pixel_sides or (record.gsd, record.gsd) for record, _ in pairs if record.gsd]
+    if len(sides) < len(records):
+        return detection_scores(truths, founds, threshold) | metrics
+    scores = detection_scores(truths, founds, threshold, [g for result in results for g in result.grounds])
+    kept = [found.select(found.scores >= scores["score_threshold"]) for found in founds]
+    return scores | centre_scores(truths, kept, sides) | metrics

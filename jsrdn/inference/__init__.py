@@ -1,1 +1,1 @@
-"""A trained model over whole scenes, and its export."""
+"""The prediction pipeline, on numpy: value scaling, routing by resolution, tiles and merging."""

@@ -1,51 +1,54 @@
-"""The work on one scene: which passes it takes, and what comes of them."""
+"""The work on one scene: its tiled passes, and the boxes that come of them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from jsrdn.inference.merging import Merger
+from jsrdn.inference.merging import BoxMerger
 from jsrdn.inference.scene import Scene
-from jsrdn.inference.sweep import Sweep
-from jsrdn.raster.resized import zoom_between
+from jsrdn.inference.tiling import TiledPass, TileResult
+from jsrdn.raster.views import zoom_between
 from jsrdn.structures import Detections, Window, box_areas
+from jsrdn.utils.progress import SILENT, Progress
 
 SEAM_SLACK = 16  # the detector's pixels
 
-# Takes a window of the SR image, its values and its valid mask.
-ImageSink = Callable[[Window, np.ndarray, np.ndarray], None]
-# Takes the tiles done, and their total.
-Progress = Callable[[int, int], None]
+TileSink = Callable[[TileResult], None]
 
 
 @dataclass(frozen=True)
 class Job:
-    """The two sweeps are one where the detector takes the scene's own SR image."""
+    """The two passes are one object where the detector takes the scene's own SR image."""
 
     scene: Scene
-    image_sweep: Sweep | None
-    box_sweep: Sweep | None
+    image_pass: TiledPass | None
+    box_pass: TiledPass | None
     notes: list[str]  # what the user should know of this result
 
-    def run(self, sink: ImageSink | None, progress: Progress | None = None) -> Detections:
-        """Returns the boxes in the scene's pixels, best first."""
-        sweeps = [self.image_sweep] if self.image_sweep else []
-        if self.box_sweep and self.box_sweep is not self.image_sweep:
-            sweeps.append(self.box_sweep)
-        done, total = 0, sum(len(sweep.tiles) for sweep in sweeps)
-        merger = Merger(SEAM_SLACK // self.box_sweep.scale if self.box_sweep else 0)
-        for sweep in sweeps:
-            for core, sr, found in sweep:
-                if sink and sweep is self.image_sweep:
-                    sink(core.enlarged(sweep.scale), *self.scene.restored(core, sr, sweep.scale))
-                if found is not None:
-                    merger.add(found, core)
-                done += 1
-                if progress:
-                    progress(done, total)
-        found, image = merger.result(), self.scene.image
-        if self.box_sweep:
-            boxes = image.bounds.clip(found.boxes * np.array(zoom_between(self.box_sweep.view, image) * 2))
+    def run(self, sink: TileSink | None = None, progress: Progress = SILENT) -> Detections:
+        """Gives `sink` each tile of the SR image. Returns the boxes in the scene's pixels, best first."""
+        passes = [self.image_pass] if self.image_pass else []
+        if self.box_pass and self.box_pass is not self.image_pass:
+            passes.append(self.box_pass)
+        image, total = self.scene.image, sum(len(each.tiles) for each in passes)
+        merger = BoxMerger(SEAM_SLACK // self.box_pass.scale if self.box_pass else 0)
+        for done, (own, tile) in enumerate(((each, tile) for each in passes for tile in each), 1):
+            if sink and own is self.image_pass:
+                sink(tile)
+            if tile.found is not None:
+                merger.add(tile.found, tile.core)
+            progress.update(image.path.name, done, total, "tiles")
+        found = merger.result()
+        if self.box_pass:
+            boxes = image.bounds.clip(found.boxes * (zoom_between(self.box_pass.view, image) * 2))
             found = found._replace(boxes=boxes).select(box_areas(boxes) > 0)
         return found
+
+    def core_image(self, tile: TileResult) -> tuple[Window, np.ndarray, np.ndarray]:
+        """Where the tile's core lies in the SR image, its values in the file's units, and its valid mask."""
+        assert self.image_pass is not None
+        scale = self.image_pass.scale
+        area = tile.core.enlarged(scale)
+        sr = None if tile.sr is None else tile.sr[area.slices_in(tile.window.enlarged(scale))]
+        return area, *self.scene.restored(tile.core, sr, scale)

@@ -9,7 +9,7 @@ SAME_OBJECT = 0.5  # IoU
 SAME_OBJECT_OF_TWO_CLASSES = 0.7  # higher, since a car may stand on a trailer
 
 
-class Merger:
+class BoxMerger:
     """Two tiles never see an object quite alike, so both may put its centre on their own side of a seam, or
     neither. Each therefore keeps what lies within `slack` of its core, and only those boxes are compared."""
 

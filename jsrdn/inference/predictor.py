@@ -11,43 +11,17 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jsrdn.config import Runtime
-from jsrdn.engine.hardware import Hardware
 from jsrdn.errors import UserError
-from jsrdn.inference.arrays import as_raster
-from jsrdn.inference.int8 import quantise
+from jsrdn.inference.backends.base import Backend
 from jsrdn.inference.job import Job
-from jsrdn.inference.scene import Scene, open_for_model
-from jsrdn.inference.sweep import Sweep
-from jsrdn.models.model_file import ModelFile
-from jsrdn.raster.image import forget_images
-from jsrdn.raster.repeats import repeat_factor
-from jsrdn.raster.resized import resized
-from jsrdn.raster.resolution import choose_route, why_no_objects
-from jsrdn.structures import Window
+from jsrdn.inference.model_format import Description
+from jsrdn.inference.pipeline import Options, Pipeline
+from jsrdn.inference.scene import open_for_model
+from jsrdn.inference.tiling import TileResult
+from jsrdn.raster.arrays import as_raster
+from jsrdn.raster.image import clear_image_caches
 
-DEFAULT_TILE = 256  # on a CPU, 384 is under a tenth faster and takes half a GB more
-MAX_TILE = 2048
 MAX_RESULT_BYTES = 2**33
-
-
-@dataclass(frozen=True)
-class Options:
-    """The command's options of the same names. docs/predict.md explains them."""
-
-    gsd: float | None = None
-    bands: Sequence[int] | None = None
-    score: float | None = None
-    tile: int | None = None
-    image: bool = True
-
-    def __post_init__(self) -> None:
-        if self.gsd is not None and not 0 < self.gsd < math.inf:
-            raise UserError(f"gsd is {self.gsd}. Give the metres a pixel, such as 0.6.")
-        if self.score is not None and not 0 <= self.score <= 1:
-            raise UserError(f"score is {self.score}. Give a threshold from 0 to 1.")
-        if self.tile is not None and self.tile < 1:
-            raise UserError(f"tile is {self.tile}. Give a side in pixels, such as {DEFAULT_TILE}.")
 
 
 @dataclass(frozen=True)
@@ -59,22 +33,14 @@ class Result:
     notes: list[str]
 
 
-class Predictor:
-    def __init__(self, path: Path, runtime: Runtime) -> None:
-        file = ModelFile.read(path)
-        self.path, self.description = file.path, file.description
-        self.hardware = Hardware.choose(runtime)
-        model = file.build()
-        self.int8 = False
-        if model.detector:
-            self.int8 = (self.hardware.device, runtime.precision) == ("cpu", "auto") and quantise(
-                model.detector
-            )
-            if not self.int8:
-                model.detector.fold_batch_norm()
-        self.model = self.hardware.place(model)
+class Predictor(Pipeline):
+    """The pipeline of the model file at `path`, for files and arrays."""
+
+    def __init__(self, backend: Backend, description: Description, path: Path) -> None:
+        super().__init__(backend, description)
+        self.path = path
         # Every run's model is called final.safetensors, and a path may be private.
-        self.name = f"{file.path.name} (SHA-256 {hashlib.sha256(file.path.read_bytes()).hexdigest()[:12]})"
+        self.name = f"{path.name} (SHA-256 {hashlib.sha256(path.read_bytes()).hexdigest()[:12]})"
 
     def predict(
         self,
@@ -86,7 +52,22 @@ class Predictor:
         tile: int | None = None,
         image: bool = True,
     ) -> Result:
-        """Takes a file, or an H×W×C or H×W array. Writes no result to disk."""
+        """Enlarges one scene and finds its objects. Nothing is saved.
+
+        Args:
+            source: An image file, or an H×W×C or H×W array in RGB order. Masked values are missing.
+            gsd: Metres a pixel, if the source does not say it.
+            bands: The source's bands, from 1, that are red, green and blue, or the model's own.
+            score: The lowest score of a box. By default the model's threshold.
+            tile: Input pixels on a side of a tile. Fewer need less memory.
+            image: False leaves the SR image out, which is faster.
+
+        Raises:
+            UserError: The source cannot be read, or an option does not fit it.
+
+        Example:
+            boxes = jsrdn.load().predict(pixels, gsd=0.6, image=False).boxes
+        """
         options = Options(gsd, bands, score, tile, image)
         if isinstance(source, str | os.PathLike):
             return self._in_memory(Path(source), options)
@@ -99,8 +80,8 @@ class Predictor:
     def _in_memory(self, path: Path, options: Options) -> Result:
         with self.opened(path, options) as job:
             scene, canvas = job.scene, None
-            whole = scene.image.bounds.enlarged(self.model.sr.scale)
-            if job.image_sweep:
+            whole = scene.image.bounds.enlarged(self.description.scale)
+            if job.image_pass:
                 shape = (whole.height, whole.width, scene.image.bands)
                 if math.prod(shape) * scene.dtype.itemsize > MAX_RESULT_BYTES:
                     raise UserError(
@@ -109,65 +90,23 @@ class Predictor:
                     )
                 canvas = np.empty(shape, scene.dtype)
 
-            def paste(window: Window, values: np.ndarray, valid: np.ndarray) -> None:
+            def paste(tile: TileResult) -> None:
                 assert canvas is not None
-                canvas[window.slices_in(whole)] = values
+                area, values, _ = job.core_image(tile)
+                canvas[area.slices_in(whole)] = values
 
             found = job.run(paste)
         return Result(canvas, found.boxes, found.scores, self.names_of(found.labels), job.notes)
 
     def names_of(self, labels: np.ndarray) -> np.ndarray:
-        return np.array(self.model.classes, str)[labels]
+        return np.array(self.description.classes, str)[labels]
 
     @contextmanager
     def opened(self, path: Path, options: Options) -> Iterator[Job]:
         """The planned work on one file. Its temporary copy, if it needs one, lasts as long as the block."""
-        if not (options.image or self.model.detector):
+        if not (options.image or self.description.detector):
             raise UserError(f"{self.path} has no detector, so without the image there is no result.")
-        image = open_for_model(path, self.model.bands, options.bands)
-        tile = min(options.tile or DEFAULT_TILE, max(image.width, image.height, DEFAULT_TILE))
-        if tile > MAX_TILE:
-            raise UserError(
-                f"Tiles of {tile} pixels of {path} need too much memory. The limit is {MAX_TILE}."
-            )
         try:
-            yield self._plan(Scene.of(image, self.model.bands), tile, options)
+            yield self.plan(open_for_model(path, self.description.band_ranges, options.bands), options)
         finally:
-            forget_images()
-
-    def _plan(self, scene: Scene, tile: int, options: Options) -> Job:
-        own = Sweep(self.model, self.hardware, scene, scene.image, tile, enlarge=True, threshold=None)
-        box_sweep, notes = self._box_sweep(own, options) if self.model.detector else (None, [])
-        if box_sweep and box_sweep.enlarge and box_sweep.view is own.view:
-            own = box_sweep
-        if options.image and self.model.sr.margin is None and len(own.tiles) > 1:
-            notes.append("this model's SR network pools over each tile, so faint seams may show")
-        return Job(scene, own if options.image else None, box_sweep, notes)
-
-    def _box_sweep(self, own: Sweep, options: Options) -> tuple[Sweep | None, list[str]]:
-        image, given, gsd, scale = own.view, options.gsd, self.description.gsd, self.model.sr.scale
-        threshold = self.description.score_threshold if options.score is None else options.score
-        sweep = replace(own, threshold=threshold)
-        stored = image.pixel_sides or (None if given is None else (given, given))
-        if gsd is None:
-            return sweep, ["the model knows no resolution (train with --gsd), so the scene is taken as it is"]
-        if stored is None:
-            return sweep, [
-                f"its resolution is unknown, and is taken for about {gsd * scale:.2g} m: see --gsd"
-            ]
-        notes = []
-        if given and image.gsd and not math.isclose(given, image.gsd, rel_tol=0.05):
-            notes.append(f"--gsd is not used, since the file says {image.gsd:.3g} m")
-        # The detector takes sharp blocks of repeated pixels for cars.
-        repeat = repeat_factor(image)
-        sides = stored[0] * repeat, stored[1] * repeat
-        if repeat > 1:
-            notes.append(
-                f"it repeats each pixel {repeat:.2g} times a side, so its true ones are {max(sides):.2g} m"
-            )
-        if reason := why_no_objects(sides, gsd, scale):
-            return None, [*notes, f"no boxes, because {reason}"]
-        route, view = choose_route(sides, gsd, scale), resized(image, (1 / repeat, 1 / repeat))
-        if route.through_sr:
-            return replace(sweep, view=view, zoom=route.zoom), notes
-        return replace(sweep, view=resized(view, route.zoom), enlarge=False), notes
+            clear_image_caches()

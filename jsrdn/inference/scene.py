@@ -10,7 +10,7 @@ from jsrdn.errors import UserError
 from jsrdn.inference.scaling import Scaling, measure_scaling
 from jsrdn.raster.image import Image, opened
 from jsrdn.raster.resample import repeat_pixels
-from jsrdn.structures import Bands, Window
+from jsrdn.structures import Bands, Window, as_float
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Scene:
         stored, valid = view.read_filled(window)
         if not valid.any() or (view.layout.eight_bit and not stored.any()):
             return None
-        return self.scaling.bands.scaled(stored), valid
+        return as_float(self.scaling.bands.scaled(stored)), valid
 
     def restored(self, core: Window, sr: np.ndarray | None, scale: int) -> tuple[np.ndarray, np.ndarray]:
         """The SR image of `core` in the file's type and units, and its valid mask. None was skipped."""

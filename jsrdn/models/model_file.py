@@ -1,69 +1,43 @@
-"""The model file: weights and their description in one safetensors file. docs/files.md has the format."""
+"""A model file's weights in torch: writing them, and building or filling a model with them."""
 
 import json
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any
 
 import numpy as np
 import torch
-from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, PositiveInt, model_validator
-from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from jsrdn.config import Network, first_difference
-from jsrdn.errors import UserError, first_line
-from jsrdn.files import written_whole
+from jsrdn.config.schema import Network
+from jsrdn.errors import UserError, first_difference, first_line
+from jsrdn.inference.model_format import (
+    CHECKSUM_KEY,
+    ENLARGE,
+    FORMAT_VERSION,
+    GRAPH_FORMAT_VERSION,
+    GRAPH_PREFIX,
+    METADATA_KEY,
+    Description,
+    checksum,
+    find_model,
+    open_model,
+    require_bands,
+    verify,
+)
+from jsrdn.models.sanitize import limit_model_size, refuse_huge_sizes, sanitize_config
 from jsrdn.models.sr_detector import SRDetector
-from jsrdn.models.vetting import bounded_building, refuse_huge_sizes, vetted
 from jsrdn.structures import Bands
+from jsrdn.utils.files import atomic_write
 
-FORMAT_VERSION = 3  # earlier ones are special cases: 8-bit RGB with classes, and in 1 a detector
-METADATA_KEY = "jsrdn"
-CHECKSUM_KEY = "checksum"
-MAX_SCALE = 64
 TRAINING_PREFIX = "training."  # the tensors that only a checkpoint has
-
-SHIPPED = Path("shipped")  # stands for the model in the package, wherever a model file is asked for
-SHIPPED_FILE = Path(__file__).parents[1] / "weights" / "vehicles.safetensors"
 
 # Where a run's first weights came from says nothing about the trained model, and may be a private path.
 _ORIGIN_KEYS = {"pretrained", "init_cfg"}
 # These change how a network is trained or its boxes filtered, not what its weights mean.
 _USAGE_KEYS = {"train_cfg", "test_cfg", "freeze_norm"}
-
-
-class TrainingState(BaseModel):
-    step: NonNegativeInt
-    run: Any  # what identifies the config and the data
-    scaler: dict[str, int | FiniteFloat]
-
-
-class Description(BaseModel):
-    format_version: PositiveInt = FORMAT_VERSION
-    sr: dict[str, Any]
-    detector: dict[str, Any] | None
-    scale: int = Field(ge=1, le=MAX_SCALE)
-    bands: int
-    value_range: list[tuple[FiniteFloat, FiniteFloat]]  # for each band, the stored values that become 0 and 1
-    rgb_bands: tuple[int, int, int] = (1, 2, 3)
-    gsd: Annotated[FiniteFloat, Field(gt=0)] | None  # metres an HR pixel
-    classes: list[str]
-    score_threshold: float = Field(ge=0, le=1)
-    training: TrainingState | None = None  # only in a checkpoint
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if len(self.value_range) != self.bands or any(low >= high for low, high in self.value_range):
-            raise ValueError("value_range needs a low and a higher value for each band")
-        if not all(1 <= band <= self.bands for band in self.rgb_bands):
-            raise ValueError("rgb_bands names a band that the model lacks")
-        if self.detector and not self.classes:
-            raise ValueError("a detector needs classes")
-        return self
 
 
 def _without(node: Any, keys: set[str]) -> Any:
@@ -82,14 +56,8 @@ def _for_each_class(tensors: dict[str, Tensor], ours: Mapping[str, Tensor], coun
     }
 
 
-def _checksum(tensors: Mapping[str, Tensor]) -> int:
-    """safetensors notices a file that was cut short, but not one whose numbers have changed."""
-    crc = 0
-    for name in sorted(tensors):
-        crc = zlib.crc32(
-            tensors[name].flatten().view(torch.uint8).numpy().data, zlib.crc32(name.encode(), crc)
-        )
-    return crc
+def _raw(tensors: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
+    return {name: tensor.flatten().view(torch.uint8).numpy() for name, tensor in tensors.items()}
 
 
 def _first_not_finite(tensors: Mapping[str, Tensor]) -> str | None:
@@ -126,42 +94,23 @@ class ModelFile:
     @classmethod
     def read(cls, path: Path) -> "ModelFile":
         """Reads numbers and JSON only: nothing in the file is run or built."""
-        if path == SHIPPED and not path.is_file():
-            path = SHIPPED_FILE
-        if not path.is_file():
-            raise UserError(
-                f"There is no model file {path}. Training writes final.safetensors in its folder."
-            )
-        try:
-            with safe_open(path, framework="pt") as file:
-                content = json.loads((file.metadata() or {})[METADATA_KEY])
-                if content["format_version"] > FORMAT_VERSION:
-                    raise UserError(
-                        f"{path} has the newer format {content['format_version']}. Upgrade JSRDN."
-                    )
-                names = file.keys()
-                description, tensors = (
-                    Description.model_validate(content),
-                    {n: file.get_tensor(n) for n in names},
-                )
-            if CHECKSUM_KEY in content and content[CHECKSUM_KEY] != _checksum(tensors):
-                raise ValueError("its tensors don't match their checksum")
+        path = find_model(path)
+        with open_model(path, "pt") as (description, file, expected):
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is no dict)
+            verify(_raw(tensors), expected)
             if name := _first_not_finite(tensors):
                 raise ValueError(f"{name!r:.80} is not finite")
-        except (SafetensorError, KeyError, RuntimeError, TypeError, ValueError) as error:
-            raise UserError(
-                f"{path} is damaged or is no JSRDN model file ({first_line(error)}). "
-                "Use a .safetensors file that training wrote.\n"
-                "For public ESRGAN weights, see variants/from_esrgan.py."
-            ) from error
         return cls(path, description, tensors)
 
     def write(self) -> None:
         tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in self.tensors.items()}
         if name := _first_not_finite(tensors):
             raise UserError(f"'{name}' is not finite, so {self.path} was not saved. Lower the learning rate.")
-        content = json.dumps(self.description.model_dump() | {CHECKSUM_KEY: _checksum(tensors)})
-        with written_whole(self.path) as partial:
+        about = self.description.model_dump() | {"format_version": GRAPH_FORMAT_VERSION}
+        if ENLARGE not in tensors:
+            about |= {"format_version": FORMAT_VERSION, "geometry": None}
+        content = json.dumps(about | {CHECKSUM_KEY: checksum(_raw(tensors))})
+        with atomic_write(self.path) as partial:
             # Not save_file, which makes a file that only its owner can read.
             partial.write_bytes(save(tensors, {METADATA_KEY: content}))
 
@@ -171,33 +120,28 @@ class ModelFile:
 
     @property
     def bands(self) -> Bands:
-        return Bands(
-            tuple(self.description.value_range), tuple(band - 1 for band in self.description.rgb_bands)
-        )
-
-    def require_bands(self, count: int, images: str) -> None:
-        if len(self.bands) != count:
-            raise UserError(
-                f"{self.path} takes {len(self.bands)} bands, but {images} have {count}. "
-                "Use a model that was trained on these bands."
-            )
+        return self.description.band_ranges
 
     @property
     def weights(self) -> dict[str, Tensor]:
-        """The deployed model's tensors, without a checkpoint's others."""
-        return {name: t for name, t in self.tensors.items() if not name.startswith(TRAINING_PREFIX)}
+        """The deployed model's tensors, without training state and graphs."""
+        return {
+            name: t
+            for name, t in self.tensors.items()
+            if not name.startswith((TRAINING_PREFIX, GRAPH_PREFIX))
+        }
 
     def build(self) -> SRDetector:
         """The model from the file alone, with no config. Nothing is downloaded or imported."""
         about = self.description
         try:
-            sr, detector = vetted(about.sr, self.path), vetted(about.detector, self.path)
+            sr, detector = sanitize_config(about.sr, self.path), sanitize_config(about.detector, self.path)
         except RecursionError as error:
             raise UserError(f"{self.path} is damaged: its description has no end. Get it again.") from error
         try:
             refuse_huge_sizes([sr, detector])
             # The weights that are drawn here are thrown away.
-            with torch.random.fork_rng(devices=[]), bounded_building(self.weights):
+            with torch.random.fork_rng(devices=[]), limit_model_size(self.weights):
                 model = SRDetector(sr, detector, about.classes, self.bands).eval()
             if model.sr.scale != about.scale:
                 raise ValueError(f"its scale is {about.scale}, and its network's {model.sr.scale}")
@@ -207,7 +151,7 @@ class ModelFile:
             ) from error
         self.fill(model, self.weights)
         try:
-            model.try_out()
+            model.dry_run()
         except Exception as error:
             raise UserError(f"{self.path} describes no model that can run: {first_line(error)}.") from error
         return model
@@ -232,7 +176,7 @@ class ModelFile:
 
     def _compare(self, model: SRDetector, names: list[Network]) -> None:
         """Equal shapes are not enough: the literal EEN has those of the default one."""
-        self.require_bands(len(model.bands), "the images")
+        require_bands(self.path, self.description, len(model.bands), "the images")
         for name in names:
             pair = (model.parts[name], getattr(self.description, name))
             ours, theirs = (_without(part, _ORIGIN_KEYS | _USAGE_KEYS) for part in pair)

@@ -10,11 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from jsrdn.errors import UserError
+from jsrdn.inference.backends.base import TileGeometry
 from jsrdn.models.detection import DetectorBridge
-from jsrdn.models.detection.bridge import MAX_MARGIN
 from jsrdn.models.sr.base import build_sr
+from jsrdn.models.tensors import to_pixels, to_tensor
 from jsrdn.registry import MODELS, with_bands
-from jsrdn.structures import RGB, Bands, Detections, Objects, Prediction, round_up, to_pixels, to_tensor
+from jsrdn.structures import RGB, Bands, Detections, Objects, Prediction
 
 TRIAL_SIDE = 64  # the detector's pixels
 
@@ -47,15 +48,10 @@ class SRDetector(nn.Module):
         self.register_buffer("anchor", torch.zeros(0), persistent=False)
 
     @property
-    def tile_grid(self) -> int:
-        """Tiles start on multiples of this many HR pixels, so that a result doesn't depend on the tile."""
-        return math.lcm(self.sr.scale, self.detector.stride * self.sr.detector_step if self.detector else 1)
-
-    @property
-    def tile_margin(self) -> int:
-        """The context that a tile needs, in HR pixels."""
-        needed = (self.sr.margin or 0) * self.sr.scale + MAX_MARGIN
-        return round_up(needed, self.tile_grid)
+    def geometry(self) -> TileGeometry:
+        grid = math.lcm(self.sr.scale, self.detector.stride * self.sr.detector_step if self.detector else 1)
+        margin = self.detector.margin if self.detector else 0
+        return TileGeometry(sr_margin=self.sr.margin, detector_margin=margin, grid=grid)
 
     def detector_input(self, images: Tensor) -> Tensor:
         return images[..., :: self.sr.detector_step, :: self.sr.detector_step]
@@ -66,13 +62,13 @@ class SRDetector(nn.Module):
         scaled = [replace(labelled, boxes=labelled.boxes / step) for labelled in objects]
         return self.detector.losses(self.detector_input(images), scaled)
 
-    def detect(self, images: Tensor, least: float = 0.0) -> list[Detections]:
+    def detect(self, images: Tensor, min_score: float = 0.0) -> list[Detections]:
         """The boxes in a batch of the SR network's images, in their pixels."""
         assert self.detector is not None
-        found = self.detector.detect(self.detector_input(images), least)
+        found = self.detector.detect(self.detector_input(images), min_score)
         return [each._replace(boxes=each.boxes * self.sr.detector_step) for each in found]
 
-    def try_out(self) -> None:
+    def dry_run(self) -> None:
         """Raises whatever parts that don't fit each other would raise on the first image."""
         side = -(-TRIAL_SIDE * self.sr.detector_step // self.sr.scale)
         self([np.zeros((side, side, len(self.bands)), np.float32)])

@@ -193,7 +193,7 @@ def _tiled_copy(image: Image) -> Path:
     return copy
 
 
-def forget_images() -> None:
+def clear_image_caches() -> None:
     """Frees the decoded pixels and the temporary copies of every image."""
     _decoded.cache_clear()
     _tiled_copy.cache_clear()

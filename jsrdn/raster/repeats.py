@@ -10,7 +10,7 @@ from jsrdn.structures import Window
 PROBES, PROBE_SIDE = 12, 25  # probes along each side of the image, and their pixels
 SAME_LINE = 0.8  # the share of equal pixels in a repeated line: reprojection bends lines a little
 LONGEST_RUN = 8  # more equal lines than this are flat ground
-LEAST_FACTOR = 1.4
+MIN_FACTOR = 1.4
 
 
 def repeat_factor(image: Image) -> float:
@@ -29,7 +29,7 @@ def repeat_factor(image: Image) -> float:
             if valid[place].all() and (own := min(_along_rows(pixels), _along_rows(pixels.swapaxes(0, 1)))):
                 factors.append(own)
     factor = float(np.median(factors)) if factors else 1.0
-    return factor if factor >= LEAST_FACTOR else 1.0
+    return factor if factor >= MIN_FACTOR else 1.0
 
 
 def _along_rows(pixels: np.ndarray) -> float:

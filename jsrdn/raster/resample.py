@@ -1,37 +1,29 @@
-"""The one way from HR to LR, and the bicubic way back."""
+"""Resizing pixel arrays, and filling their holes."""
 
 import numpy as np
-import torch.nn.functional as F
-from scipy import ndimage
-from torch import Tensor
+from PIL import Image
 
-from jsrdn.structures import to_pixels, to_tensor
+BICUBIC_REACH = 2  # pixels of the coarser image
 
-BICUBIC_REACH = 2  # LR pixels
+
+def resize(
+    pixels: np.ndarray, size: tuple[int, int], box: tuple[float, float, float, float] | None = None
+) -> np.ndarray:
+    """Antialiased bicubic resizing to a height and width, of all `pixels` or of the x1, y1, x2, y2 `box`."""
+    # In floats, since Pillow would round 8 bits after each of its two passes.
+    bands = (Image.fromarray(band.astype(np.float32)) for band in pixels.transpose(2, 0, 1))
+    values = np.dstack([np.asarray(band.resize(size[::-1], Image.Resampling.BICUBIC, box)) for band in bands])
+    return values.round().clip(0, 255).astype(np.uint8) if pixels.dtype == np.uint8 else values
 
 
 def reduce(hr: np.ndarray, scale: int) -> np.ndarray:
-    """Antialiased bicubic reduction of pixels whose sides are multiples of `scale`."""
+    """Makes LR from HR whose sides are multiples of `scale`."""
     return resize(hr, (hr.shape[0] // scale, hr.shape[1] // scale))
-
-
-def resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """To any height and width, with the kernel of `reduce`."""
-    return to_pixels(F.interpolate(to_tensor([pixels]), size, mode="bicubic", antialias=True)[0], pixels)
 
 
 def reduce_mask(valid: np.ndarray, scale: int) -> np.ndarray:
     """The LR pixels that lie wholly on valid ones."""
     return _blocks(valid, scale).min(axis=(1, 3))
-
-
-def enlarge(lr: Tensor, scale: int) -> Tensor:
-    """Bicubic enlargement of a batch: the baseline that SR must beat."""
-    return F.interpolate(lr, scale_factor=scale, mode="bicubic")
-
-
-def enlarge_pixels(lr: np.ndarray, scale: int) -> np.ndarray:
-    return to_pixels(enlarge(to_tensor([lr]), scale)[0], lr)
 
 
 def repeat_pixels(lr: np.ndarray, scale: int) -> np.ndarray:
@@ -54,5 +46,9 @@ def fill_holes(pixels: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Gives a missing pixel the nearest valid one's value, or a filter would smear the hole over its rim."""
     if valid.all() or not valid.any():
         return pixels
-    rows, columns = ndimage.distance_transform_edt(~valid, return_distances=False, return_indices=True)
-    return pixels[rows, columns]
+    # A key holds a pixel's city-block distance from a valid one and, in its lower digits, that one's index.
+    keys = np.where(valid, np.arange(valid.size).reshape(valid.shape), valid.size * sum(valid.shape))
+    for _ in range(4):
+        steps = valid.size * np.arange(keys.shape[1])
+        keys = np.rot90(np.minimum.accumulate(keys - steps, axis=1) + steps)
+    return pixels[np.unravel_index(keys % valid.size, valid.shape)]

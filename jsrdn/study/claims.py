@@ -83,7 +83,7 @@ def verdict_on(
     return Verdict.HOLDS if won else Verdict.REVERSED
 
 
-def judge(claim: Claim, results: Results, evidence: Evidence) -> Finding:
+def evaluate_claim(claim: Claim, results: Results, evidence: Evidence) -> Finding:
     scores = {
         name: {seed: r.metrics[claim.metric] for seed, r in runs.items() if claim.metric in r.metrics}
         for name, runs in results.items()
@@ -99,7 +99,7 @@ def judge(claim: Claim, results: Results, evidence: Evidence) -> Finding:
             np.mean([evidence.resampled(result, claim.metric) for result in sides[name]], axis=0)
             for name in (claim.row, claim.over)
         )
-        bounds = interval(first - second, evidence.units.telling)
+        bounds = interval(first - second, evidence.units.informative)
     noise = seed_noise(
         [tuple(scores[name].values()) for name in rows_of_like_noise(claim, results)], len(seeds)
     )

@@ -7,12 +7,12 @@ import numpy as np
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from jsrdn.config import Settings
+from jsrdn.config.schema import Settings
 from jsrdn.datasets.crops import plain_crops
 from jsrdn.datasets.records import Record
-from jsrdn.files import read_json, write_json
-from jsrdn.raster.resample import enlarge_pixels
-from jsrdn.structures import Sample, to_tensor
+from jsrdn.models.tensors import enlarge_pixels, to_tensor
+from jsrdn.structures import Sample
+from jsrdn.utils.files import read_json, write_json
 
 CROPS = 32
 MIN_GAIN = 0.1  # dB over bicubic

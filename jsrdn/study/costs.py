@@ -5,16 +5,16 @@ from pathlib import Path
 
 from torch.utils.flop_counter import FlopCounterMode
 
-from jsrdn.allocator import keep_freed_memory
 from jsrdn.datasets.records import Record, make_sample
-from jsrdn.engine.hardware import Hardware
+from jsrdn.deploy.hardware import Hardware
 from jsrdn.engine.testing import load_model
 from jsrdn.engine.timing import median_seconds
-from jsrdn.files import read_json, write_json
 from jsrdn.models.model_file import ModelFile
 from jsrdn.structures import Objects, Window
 from jsrdn.study.fingerprints import digest
 from jsrdn.study.runs import Run
+from jsrdn.utils.allocator import keep_freed_memory
+from jsrdn.utils.files import read_json, write_json
 
 SIDE = 384  # HR pixels
 

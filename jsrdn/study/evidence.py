@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from jsrdn.datasets.records import DataSet
+from jsrdn.datasets.records import SplitData
 from jsrdn.evaluation.bootstrap import draw_counts, resampled_ap, resampled_mean
 from jsrdn.evaluation.coco_export import from_coco_results
 from jsrdn.evaluation.detection import Matches, match
-from jsrdn.files import read_json
 from jsrdn.study.running import Result
 from jsrdn.study.units import independent_units
+from jsrdn.utils.files import read_json
 
 IOU_LEVELS = {"AP": slice(None), "AP50": slice(0, 1), "AP75": slice(5, 6)}
 
@@ -19,7 +19,7 @@ IOU_LEVELS = {"AP": slice(None), "AP50": slice(0, 1), "AP75": slice(5, 6)}
 class Evidence:
     """Every run is scored on the same resamples, which is what pairs a difference."""
 
-    def __init__(self, data: DataSet, split: str) -> None:
+    def __init__(self, data: SplitData, split: str) -> None:
         self.data, self.split, self.records = data, split, data.split(split)
         self.units = independent_units(self.records)
         self._matches: dict[Path, Matches] = {}

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from jsrdn import __version__
-from jsrdn.config import Settings
-from jsrdn.datasets.records import DataSet
+from jsrdn.config.schema import Settings
+from jsrdn.datasets.records import SplitData
 
 _WEIGHTS_KEYS = ("pretrained", "checkpoint")
 
@@ -23,7 +23,7 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def split_digest(data: DataSet, split: str) -> str:
+def split_digest(data: SplitData, split: str) -> str:
     """Of the pixels and labels, wherever they lie."""
     records = [
         digest(
@@ -39,7 +39,7 @@ def split_digest(data: DataSet, split: str) -> str:
 def settings_digest(settings: Settings) -> str:
     """Of the settings, and of the user's own code and weights that they name."""
     # Precision changes a result, though a run may resume under another.
-    content = settings.shaping_weights() | {"runtime": settings.runtime.model_dump(exclude={"workers"})}
+    content = settings.training_keys() | {"runtime": settings.runtime.model_dump(exclude={"workers"})}
     imports = (settings.custom_imports or {}).get("imports") or []
     modules = [sys.modules.get(name) for name in ([imports] if isinstance(imports, str) else imports)]
     code = [Path(module.__file__) for module in modules if module and module.__file__]

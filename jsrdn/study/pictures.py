@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from jsrdn.datasets.records import make_sample
-from jsrdn.engine.hardware import Hardware
+from jsrdn.deploy.hardware import Hardware
 from jsrdn.engine.testing import load_model
+from jsrdn.inference.tiling import POOLING_MARGIN
 from jsrdn.models.model_file import ModelFile
 from jsrdn.raster.resample import repeat_pixels
 from jsrdn.structures import Objects, Prediction, Sample
@@ -24,8 +25,8 @@ def _enlarge(result: Result, spot: Spot) -> tuple[Sample, Prediction]:
     settings, window = result.run.settings, spot.window
     hardware = Hardware.choose(settings.runtime)
     model = load_model(settings, ModelFile.read(result.run.model), hardware)
-    scale, margin = model.sr.scale, model.tile_margin
-    around = window.grown(margin)
+    scale = model.sr.scale
+    around = window.grown(scale * (model.sr.margin or POOLING_MARGIN))
     seen = make_sample(*spot.record.read(around, scale), Objects(), scale)
     with hardware.autocast():
         (whole,) = model([seen.lr], detect=False)
@@ -35,7 +36,7 @@ def _enlarge(result: Result, spot: Spot) -> tuple[Sample, Prediction]:
     return Sample(lr, seen.hr[area], seen.valid[area], spot.objects), prediction
 
 
-def _judged_boxes(result: Result, spot: Spot, evidence: Evidence) -> dict[str, np.ndarray]:
+def _classified_boxes(result: Result, spot: Spot, evidence: Evidence) -> dict[str, np.ndarray]:
     """From the detections that were scored, not from a new run."""
     if "AP" not in result.metrics:
         return {}
@@ -76,7 +77,8 @@ def draw_pictures(
     if methods:
         sample = seen[methods[0]][0]
         views = {
-            n: View(bands.picture(seen[n][1].image), _judged_boxes(first[n], spot, evidence)) for n in methods
+            n: View(bands.picture(seen[n][1].image), _classified_boxes(first[n], spot, evidence))
+            for n in methods
         }
         images = {"HR": bands.picture(sample.hr)}
         if any(view.boxes for view in views.values()):

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jsrdn.config import Settings, find_config, read_config, settings_of
+from jsrdn.config.loading import find_config, read_config, settings_of
+from jsrdn.config.schema import Settings
 from jsrdn.engine.setup import steps_of
 from jsrdn.errors import UserError, first_line
 from jsrdn.models.sr.base import build_sr

@@ -12,14 +12,13 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from jsrdn import __version__
-from jsrdn.config import Settings
-from jsrdn.engine.hardware import Hardware
+from jsrdn.config.schema import Settings
+from jsrdn.deploy.hardware import Hardware
 from jsrdn.errors import UserError
 from jsrdn.evaluation import lpips
 from jsrdn.evaluation.false_alarms import EQUAL_RECALL
 from jsrdn.evaluation.image_quality import IMAGE_SCORES
-from jsrdn.files import written_whole
-from jsrdn.study.claims import Finding, claims_of, judge
+from jsrdn.study.claims import Finding, claims_of, evaluate_claim
 from jsrdn.study.costs import Costs, measure_costs
 from jsrdn.study.evidence import Evidence
 from jsrdn.study.pictures import draw_pictures, strip_row
@@ -29,6 +28,7 @@ from jsrdn.study.runs import RunStore
 from jsrdn.study.spec import Study
 from jsrdn.study.spot import busiest_spot
 from jsrdn.study.tables import figures_of, mean_of, write_claims, write_results
+from jsrdn.utils.files import atomic_write
 from jsrdn.visualization.charts import STYLE
 
 RESULTS, CLAIMS, REPORT, FIGURES = "results.csv", "claims.csv", "report.html", "figures"
@@ -89,7 +89,7 @@ def write_report(store: RunStore, outcome: Outcome, work_dir: Path) -> tuple[lis
     runs = {name: result.run for name, result in first_seeds(results).items()}
     costs = measure_costs(runs, spot.record, grid, store.root)
     write_results(work_dir / RESULTS, study, results, costs, store.split)
-    findings = [judge(claim, results, evidence) for claim in claims_of(study, results)]
+    findings = [evaluate_claim(claim, results, evidence) for claim in claims_of(study, results)]
     write_claims(work_dir / CLAIMS, findings)
 
     drawn = {**draw_plots(study, results, evidence, costs), **draw_pictures(study, results, evidence, spot)}
@@ -127,7 +127,7 @@ def write_report(store: RunStore, outcome: Outcome, work_dir: Path) -> tuple[lis
         hardware=sorted({str(Hardware.choose(run.settings.runtime)) for run in runs.values()}),
         version=__version__,
     )
-    with written_whole(work_dir / REPORT) as partial:
+    with atomic_write(work_dir / REPORT) as partial:
         partial.write_text(page, encoding="utf-8")
     return findings, str(evidence.units)
 
@@ -155,7 +155,7 @@ def _table(names: list[str], study: Study, results: Results, costs: Costs) -> di
 
 
 def _save(picture: Figure | np.ndarray, path: Path) -> None:
-    with written_whole(path) as partial:
+    with atomic_write(path) as partial:
         if isinstance(picture, Figure):
             with matplotlib.rc_context(STYLE):
                 picture.savefig(partial, format="png", dpi=110, bbox_inches="tight")

@@ -4,15 +4,13 @@ import gc
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from pathlib import Path
-from typing import Protocol
-
-from mmengine.hooks import Hook
 
 from jsrdn.errors import UserError, first_line
-from jsrdn.files import read_json
-from jsrdn.study.plan import PlannedRow
 from jsrdn.study.runs import Run, RunStore
+from jsrdn.utils.files import read_json
+from jsrdn.utils.progress import Progress
 
 
 @dataclass(frozen=True)
@@ -36,20 +34,14 @@ class Outcome:
     trained: int = 0  # runs that were not found finished
 
 
-class Listener(Protocol):
-    def starting(self, row: PlannedRow, seed: int) -> Hook:
-        """Called before a run trains. The hook sees its steps."""
-
-    def finished(self, name: str, seed: int, metrics: dict[str, float], reused: bool) -> None: ...
-
-    def failed(self, name: str, seed: int, cause: str) -> None: ...
-
-
-def run_study(store: RunStore, listener: Listener, on_result: Callable[[Outcome], None]) -> Outcome:
+def run_study(store: RunStore, on_result: Callable[[Outcome], None], progress: Progress) -> Outcome:
     plan, runs = store.plan, dict[tuple[str, int], Run]()
     outcome = Outcome(failures=dict(plan.refused))
-    for name, seed in plan.jobs:
-        row = plan.rows[name]
+    # A row that is given a time counts as the steps of its config, however many it takes.
+    steps = [0, *accumulate(plan.rows[name].steps for name, _ in plan.jobs)]
+    for number, (name, seed) in enumerate(plan.jobs, 1):
+        row, title = plan.rows[name], f"[{number}/{len(plan.jobs)}] {name}, seed {seed}"
+        progress.update("study", steps[number - 1], steps[-1], title)
         try:
             if lost := [source for source in row.spec.sources.values() if (source, seed) not in runs]:
                 raise UserError(f"It needs the row '{lost[0]}', which failed.")
@@ -57,22 +49,26 @@ def run_study(store: RunStore, listener: Listener, on_result: Callable[[Outcome]
             folder = store.folder(row, seed, sources)
             row = replace(row, settings=store.settings(row, seed, folder))
             if not (reused := store.is_done(folder)):
-                store.train(row, folder, sources, [listener.starting(row, seed)])
+                equal_time = f", the time of '{row.spec.same_time_as}'" if row.spec.same_time_as else ""
+                progress.say(f"{title}: {row.steps} steps{equal_time}")
+                store.train(row, folder, sources, progress)
                 outcome.trained += 1
                 gc.collect()  # a Runner refers to itself, and holds a model and its optimisers
             run = runs[name, seed] = store.load(row, folder, sources)
             metrics = {}
             if name in plan.study.shown:
-                scores = store.score(run)
+                scores = store.score(run, progress)
                 metrics = read_json(scores / "metrics.json")
                 outcome.results.setdefault(name, {})[seed] = Result(run, scores, metrics)
         except Exception as error:  # a row may hold the user's own code
             cause = outcome.failures[f"{name}, seed {seed}"] = _explain(error, store.root / "errors.log")
-            listener.failed(name, seed, cause)
+            progress.say(f"{title}: failed. {cause}")
         else:
-            listener.finished(name, seed, metrics, reused)
+            shown = [f"{key} {metrics[key]:.2f}" for key in ("AP", "PSNR") if key in metrics]
+            progress.say(", ".join([f"{title}: done{' before' * reused}", *shown]))
             if not reused:
                 on_result(outcome)
+    progress.update("study", steps[-1], steps[-1])
     return outcome
 
 

@@ -1,25 +1,25 @@
 """Training and scoring one row under one seed, or finding that it has been done."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from typing import Any
 
-from mmengine.hooks import Hook
-
-from jsrdn.config import Network, Settings
-from jsrdn.datasets.records import DataSet
+from jsrdn.config.schema import Network, Settings
+from jsrdn.datasets.records import SplitData
 from jsrdn.engine.checkpoint import FINAL
-from jsrdn.engine.testing import score_model
+from jsrdn.engine.testing import config_evaluator, run_test
 from jsrdn.engine.timing import StepTimer, estimate_training_seconds
 from jsrdn.engine.training import train
 from jsrdn.evaluation.image_quality import Sums
-from jsrdn.files import read_json, write_json
 from jsrdn.models.model_file import ModelFile
 from jsrdn.study.convergence import GainHook
 from jsrdn.study.fingerprints import digest, file_digest, settings_digest, split_digest
 from jsrdn.study.plan import Plan, PlannedRow
+from jsrdn.utils.files import read_json, write_json
+from jsrdn.utils.progress import Progress
 
 RECORD = "run.json"  # written last: a folder without it is unfinished
 
@@ -44,15 +44,12 @@ class Run:
 class RunStore:
     """A run's folder is named by a digest of all that it depends on, so a changed run gets a new one."""
 
-    def __init__(
-        self, plan: Plan, data: DataSet, split: str, work_dir: Path, say: Callable[[str], None] = print
-    ) -> None:
+    def __init__(self, plan: Plan, data: SplitData, split: str, work_dir: Path) -> None:
         self.plan, self.data, self.split, self.root = plan, data, split, work_dir / "runs"
         splits = dict.fromkeys(("train", "val", split))
         for name, row in product(splits, plan.rows.values()):
             data.split(name, bool(row.settings.model.detector))  # refuse now, not row by row
         self.digests = {name: split_digest(data, name) for name in splits}
-        self._say = say
         self._bicubic: dict[object, Sums] = {}
         self._seconds: dict[str, float] = {}
         self.root.mkdir(parents=True, exist_ok=True)
@@ -95,16 +92,16 @@ class RunStore:
         return (folder / RECORD).exists() and (folder / FINAL).exists()
 
     def train(
-        self, row: PlannedRow, folder: Path, sources: Mapping[Network, Run], hooks: Sequence[Hook]
+        self, row: PlannedRow, folder: Path, sources: Mapping[Network, Run], progress: Progress
     ) -> None:
         """`row` has the settings that `settings` returned."""
         schedule = row.settings.schedule
         timer = StepTimer(folder / "step_seconds.json", schedule.checkpoint_interval)
         gains = GainHook(folder / "gain_over_bicubic.json", row.settings, self.data.split("val"))
-        hooks = [*hooks, timer, *([gains] if row.spec.same_time_as else [])]
+        hooks = [timer, *([gains] if row.spec.same_time_as else [])]
         starts = {network: ModelFile.read(run.model) for network, run in sources.items()}
-        has_detector = row.settings.model.detector is not None
-        train(row.settings, self.data, folder, resume=True, starts=starts, hooks=hooks, validate=has_detector)
+        options: Any = {"validate": row.settings.model.detector is not None, "progress": progress}
+        train(row.settings, self.data, folder, resume=True, starts=starts, hooks=hooks, **options)
         converged = gains.converged if row.spec.same_time_as else None
         write_json(folder / RECORD, {"seconds": timer.seconds(schedule), "converged": converged}, indent=2)
 
@@ -121,15 +118,15 @@ class RunStore:
         val = read_json(folder / "val_metrics.json")
         return Run(folder, row.settings, sr_steps, sr_seconds, detector_steps, converged, val)
 
-    def score(self, run: Run) -> Path:
+    def score(self, run: Run, progress: Progress) -> Path:
         """The folder with the run's scores on the split."""
-        scoring = [run.settings.metrics.lpips, run.settings.data.test_degrade]
+        scoring = [run.settings.metrics.lpips, run.settings.data.test_degrade, run.settings.data.test_reduce]
         key = digest(self.digests[self.split], file_digest(run.model), *scoring)
         scores = run.folder / f"{self.split}-{key}" / "metrics.json"
         # LPIPS's weights may have been out of reach the last time.
         if not scores.exists() or (run.settings.metrics.lpips and "LPIPS" not in read_json(scores)):
             file = ModelFile.read(run.model)
-            score_model(
-                run.settings, file, self.data, self.split, scores.parent, say=self._say, bicubic=self._bicubic
-            )
+            evaluator = config_evaluator(run.settings, file, self.data, self.split, progress)
+            evaluator.bicubic = self._bicubic
+            run_test(evaluator, self.data, self.split, scores.parent, progress=progress)
         return scores.parent

@@ -5,7 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
-from jsrdn.config import Network, Section, read_config
+from jsrdn.config.loading import read_config
+from jsrdn.config.schema import Network, Section
 from jsrdn.errors import UserError, first_line, suggest
 
 

@@ -6,19 +6,20 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jsrdn.evaluation.centres import CENTRE_SCORES
 from jsrdn.evaluation.false_alarms import FALSE_ALARM_SCORES
-from jsrdn.files import written_whole
 from jsrdn.study.claims import Finding
 from jsrdn.study.costs import Costs
 from jsrdn.study.running import Result, Results
 from jsrdn.study.spec import Study
+from jsrdn.utils.files import atomic_write
 
 METRICS = "AP AP50 AP75 precision recall F1 score_threshold PSNR SSIM PSNR_bicubic SSIM_bicubic"
 MORE_METRICS = "LPIPS SAM ERGAS consistency LPIPS_bicubic SAM_bicubic ERGAS_bicubic consistency_bicubic"
 COSTS = "sr_parameters parameters GFLOPs seconds_per_megapixel"
 TRAINING = "val_AP val_PSNR detector_steps sr_steps sr_minutes"
 RESULT_COLUMNS = f"table row seed {METRICS} gap_closed {TRAINING} {COSTS} split run {MORE_METRICS}".split()
-RESULT_COLUMNS += FALSE_ALARM_SCORES
+RESULT_COLUMNS += [*FALSE_ALARM_SCORES, *CENTRE_SCORES]
 CLAIM_COLUMNS = [
     "claim",
     "row",
@@ -91,7 +92,7 @@ def write_claims(path: Path, findings: list[Finding]) -> None:
 
 
 def _write_csv(path: Path, columns: list[str], lines: Iterable[Mapping[str, Any]]) -> None:
-    with written_whole(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
+    with atomic_write(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(columns)
         writer.writerows([_cell(line.get(column)) for column in columns] for line in lines)

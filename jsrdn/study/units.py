@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
+from jsrdn.datasets.checks.landmarks import Landmarks, find_landmarks, share_ground
 from jsrdn.datasets.records import Record
-from jsrdn.raster.overlap import Landmarks, find_landmarks, share_ground
 
 MIN_UNITS = 5
 # An image is compared with this many before it by name. Frames of a sequence sort together.
@@ -17,7 +17,7 @@ NEIGHBOURS = 24
 @dataclass(frozen=True)
 class Units:
     of_images: np.ndarray  # each image's unit, numbered from 0
-    telling: int  # the units with objects, or all of them in data without boxes
+    informative: int  # the units with objects, or all of them in data without boxes
     places: int
     whole_places: bool
 
@@ -27,7 +27,7 @@ class Units:
 
     @property
     def enough(self) -> bool:
-        return self.telling >= MIN_UNITS
+        return self.informative >= MIN_UNITS
 
     def __str__(self) -> str:
         images = len(self.of_images)
@@ -36,7 +36,7 @@ class Units:
             why = "are frames of the same ground, or " if self.count < images else ""
             return (
                 f"No intervals: the images ({images}, from {places}) {why}hold too few independent parts "
-                f"with something to score. There are {self.telling}, and an interval needs {MIN_UNITS}."
+                f"with something to score. There are {self.informative}, and an interval needs {MIN_UNITS}."
             )
         if self.whole_places:
             return f"Intervals resample {places} ({images} images)."

@@ -5,20 +5,20 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
-from jsrdn.datasets.records import DataSet, Record, make_sample
+from jsrdn.datasets.records import Record, SplitData, make_sample
 from jsrdn.structures import Window, longer_sides, round_up
 
 COLUMNS = 6
-LEAST_SIDE, MOST_SIDE = 192, 2048  # HR pixels
+MIN_SIDE, MAX_SIDE = 192, 2048  # HR pixels
 OBJECTS_A_SIDE = 6
 INCHES = 2.1
 COLOURS = colormaps["tab10"]
 
 
-def contact_sheet(data: DataSet, scale: int) -> Figure:
+def contact_sheet(data: SplitData, scale: int) -> Figure:
     lengths = longer_sides(data.boxes)
     usual = np.median(lengths) if len(lengths) else 0
-    side = round_up(int(np.clip(OBJECTS_A_SIDE * usual, LEAST_SIDE, MOST_SIDE)), scale)
+    side = round_up(int(np.clip(OBJECTS_A_SIDE * usual, MIN_SIDE, MAX_SIDE)), scale)
     figure = Figure((COLUMNS * INCHES, 2 * len(data.splits) * INCHES + 1), layout="constrained")
     grid = figure.subplots(2 * len(data.splits), COLUMNS, subplot_kw={"xticks": [], "yticks": []})
     for (name, records), tops, bottoms in zip(data.splits.items(), grid[::2], grid[1::2], strict=True):

@@ -2,34 +2,37 @@
 
 import cv2
 import numpy as np
-import torch
 
+from jsrdn.inference.writers.preview import FOUND, draw_boxes
 from jsrdn.models.sr.edge_enhanced import laplacian
+from jsrdn.models.tensors import to_tensor
 from jsrdn.raster.resample import repeat_pixels
-from jsrdn.structures import Bands, Prediction, Sample, to_tensor
+from jsrdn.structures import Bands, Prediction, Sample
 
-FOUND = (255, 214, 0)
 LABELLED = (0, 229, 255)
 TITLE_HEIGHT = 26
 GUTTER = 4
 
 
-def draw_strip(sample: Sample, prediction: Prediction, threshold: float, bands: Bands) -> np.ndarray:
+def draw_strip(
+    sample: Sample, prediction: Prediction, threshold: float, bands: Bands, has_hr: bool = True
+) -> np.ndarray:
     """An RGB picture. A network without an EEN shows the Laplacian of its image as its edges."""
     boxes = np.zeros((0, 4))
     if (found := prediction.detections) is not None:
         boxes = found.boxes[found.scores >= threshold]
     edges = prediction.edges
     if edges is None:
-        edges = torch.permute(laplacian(to_tensor([prediction.image]))[0], (1, 2, 0)).numpy()
+        edges = laplacian(to_tensor([prediction.image]))[0].permute(1, 2, 0).numpy()
     labelled = sample.objects.boxes[~sample.objects.crowd]
+    last = "HR" if has_hr else "Input"
     panels = {
         "LR input": repeat_pixels(bands.picture(sample.lr), len(sample.hr) // len(sample.lr)),
         "Laplacian" if prediction.edges is None else "Enhanced edges": _edge_picture(edges),
-        "SR" if found is None else f"SR, {len(boxes)} found": with_boxes(
+        "SR" if found is None else f"SR, {len(boxes)} found": draw_boxes(
             bands.picture(prediction.image), boxes, FOUND
         ),
-        f"HR, {len(labelled)} labelled" if len(labelled) or found else "HR": with_boxes(
+        f"{last}, {len(labelled)} labelled" if len(labelled) or found else last: draw_boxes(
             bands.picture(sample.hr), labelled, LABELLED
         ),
     }
@@ -40,13 +43,6 @@ def _edge_picture(edges: np.ndarray) -> np.ndarray:
     strength = np.abs(edges).mean(axis=2)
     grey = np.clip(strength / max(float(np.percentile(strength, 99.5)), 1e-6), 0, 1)
     return np.dstack([(255 * grey).astype(np.uint8)] * 3)
-
-
-def with_boxes(image: np.ndarray, boxes: np.ndarray, colour: tuple[int, int, int]) -> np.ndarray:
-    picture = image.copy()
-    for x1, y1, x2, y2 in boxes.round().astype(int).tolist():
-        cv2.rectangle(picture, (x1, y1), (x2 - 1, y2 - 1), colour, 1)
-    return picture
 
 
 def _titled(picture: np.ndarray, title: str) -> np.ndarray:

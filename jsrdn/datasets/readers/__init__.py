@@ -5,12 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from jsrdn.config import DataSettings
-from jsrdn.datasets.areas import complete_areas
+from jsrdn.config.schema import DataSource
 from jsrdn.datasets.bands import measure_bands
-from jsrdn.datasets.damage import refuse_cut_files, refuse_unlike_pairs
-from jsrdn.datasets.findings import Findings
-from jsrdn.datasets.leaks import refuse_repeats, refuse_shared_scenes, with_copies_together, without_leaks
+from jsrdn.datasets.checks.damage import refuse_cut_files, refuse_unlike_pairs
+from jsrdn.datasets.checks.findings import Findings
+from jsrdn.datasets.checks.leaks import (
+    refuse_repeats,
+    refuse_shared_scenes,
+    with_copies_together,
+    without_leaks,
+)
 from jsrdn.datasets.readers.coco import read_coco
 from jsrdn.datasets.readers.cowc import read_cowc_pairs, read_cowc_patches, read_cowc_scenes
 from jsrdn.datasets.readers.folder import Folder
@@ -18,9 +22,10 @@ from jsrdn.datasets.readers.geojson import LAYOUT as GEOJSON
 from jsrdn.datasets.readers.geojson import read_geojson
 from jsrdn.datasets.readers.rasters import read_rasters
 from jsrdn.datasets.readers.yolo import read_yolo
-from jsrdn.datasets.records import DataSet
-from jsrdn.datasets.resampling import resampled
-from jsrdn.datasets.splits import complete_splits, without_overlap
+from jsrdn.datasets.records import SplitData
+from jsrdn.datasets.splits.labelled import complete_splits, without_overlap
+from jsrdn.datasets.splits.unlabelled import complete_areas
+from jsrdn.datasets.transforms.resampling import resampled
 from jsrdn.errors import UserError
 from jsrdn.raster.image import IMAGE_SUFFIXES
 from jsrdn.structures import longer_sides
@@ -32,8 +37,24 @@ SHORTEST_HR_OBJECT = 10  # pixels
 SAMPLED_PAIRS = 32
 
 
-def read_data(settings: DataSettings, needs_boxes: bool = True, findings: Findings | None = None) -> DataSet:
-    """Reads the labels and the images' headers, makes the cheap checks, and splits what is not split."""
+def read_data(settings: DataSource, needs_boxes: bool = True, findings: Findings | None = None) -> SplitData:
+    """The folder as training takes it: resampled, split if it is not, and with its value range measured."""
+    findings = findings or Findings()
+    data = read_folder(settings, needs_boxes, findings)
+    if settings.resample:
+        data = resampled(data, settings.resample)
+    elif data.layout == GEOJSON and (side := np.median(longer_sides(data.boxes))) < SHORTEST_HR_OBJECT:
+        raise UserError(
+            f"The objects in {data.root} are {side:.1f} pixels long, and this config would reduce them.\n"
+            "For coarse scenes, run: jsrdn train finetune.py --init shipped, or jsrdn test without a config."
+        )
+    data = split_data(data, findings, settings.overfit)
+    # GeoJSON's images have been opened with those three bands alone.
+    return data.with_bands(measure_bands(data, None if data.layout == GEOJSON else settings.rgb_bands))
+
+
+def read_folder(settings: DataSource, needs_boxes: bool, findings: Findings) -> SplitData:
+    """Reads the labels and the images' headers, and makes the cheap checks. Unsplit data is all `train`."""
     root = Path(settings.root)
     if not root.is_dir():
         raise UserError(
@@ -42,10 +63,9 @@ def read_data(settings: DataSettings, needs_boxes: bool = True, findings: Findin
         )
     folder = Folder(root, findings)
     data = next(filter(None, (reader(folder) for reader in READERS)), None)
-    rgb_bands = settings.rgb_bands
     # Without a detector, rasters keep all their bands, whatever lies beside them.
-    if data is None and needs_boxes and (data := read_geojson(folder, rgb_bands)):
-        rgb_bands = None  # the images now have those three alone
+    if data is None and needs_boxes:
+        data = read_geojson(folder, settings.rgb_bands)
     if data and not any(record.objects.count for record in data.records):
         raise UserError(f"{root} was read as {data.layout}, but no boxes were found. See data/README.md.")
     if data is None and needs_boxes:
@@ -57,35 +77,32 @@ def read_data(settings: DataSettings, needs_boxes: bool = True, findings: Findin
         )
     if (data := data or read_rasters(folder)) is None:
         raise UserError(f"{root} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))}). See data/README.md.")
-    _refuse_twin_classes(data, folder.findings)
-    data = refuse_cut_files(data, folder.findings).with_gsd(settings.gsd)
-    refuse_unlike_pairs(data, folder.findings, most=SAMPLED_PAIRS)
-    if settings.resample:
-        data = resampled(data, settings.resample)
-    elif data.layout == GEOJSON and (side := np.median(longer_sides(data.boxes))) < SHORTEST_HR_OBJECT:
-        raise UserError(
-            f"The objects in {root} are {side:.1f} pixels long, and this config would reduce them.\n"
-            "For coarse scenes, run: jsrdn train finetune.py --init shipped"
-        )
-    if settings.overfit:
+    _refuse_twin_classes(data, findings)
+    data = refuse_cut_files(data, findings).with_gsd(settings.gsd)
+    refuse_unlike_pairs(data, findings, limit=SAMPLED_PAIRS)
+    return data
+
+
+def split_data(data: SplitData, findings: Findings, overfit: int | None = None) -> SplitData:
+    """Keeps the user's splits, makes those that are missing, and refuses leaks between them."""
+    if overfit:
         busiest = sorted(without_overlap(data.split("train")), key=lambda record: -record.objects.count)
-        splits = dict.fromkeys(("train", "val"), busiest[: settings.overfit])
+        splits = dict.fromkeys(("train", "val"), busiest[:overfit])
     else:
-        refuse_repeats(data.splits, folder.findings)
-        refuse_shared_scenes(data.splits, folder.findings)
+        refuse_repeats(data.splits, findings)
+        refuse_shared_scenes(data.splits, findings)
         splits = (
             complete_splits(with_copies_together(data.splits))
             if data.classes
             else complete_areas(data.splits)
         )
-        splits = without_leaks(splits, data.splits, folder.findings)
+        splits = without_leaks(splits, data.splits, findings)
     # A split that was taken from train has train's category ids.
     ids = {name: data.category_ids.get(name, data.category_ids.get("train", {})) for name in splits}
-    data = replace(data, splits=splits, category_ids=ids)
-    return data.with_bands(measure_bands(data, rgb_bands))
+    return replace(data, splits=splits, category_ids=ids)
 
 
-def _refuse_twin_classes(data: DataSet, findings: Findings) -> None:
+def _refuse_twin_classes(data: SplitData, findings: Findings) -> None:
     first_of: dict[str, str] = {}
     for name in data.classes:
         if (first := first_of.setdefault(name.strip().casefold(), name)) != name:

@@ -6,11 +6,11 @@ from itertools import compress
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 
 from jsrdn.datasets.readers.folder import SPLIT_WORDS, Folder
 from jsrdn.datasets.readers.label_files import read_json
-from jsrdn.datasets.records import DataSet, Record
+from jsrdn.datasets.records import Record, SplitData
 from jsrdn.errors import UserError, first_line
 from jsrdn.raster.image import Image
 from jsrdn.structures import Objects, box_areas
@@ -18,7 +18,7 @@ from jsrdn.structures import Objects, box_areas
 # COCO's own download keeps these beside the boxes.
 OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "stuff_", "panoptic_")
 BOX = rb'"image_id"\s*:\s*("[^"]*"|[^,}\s]+)'
-TELLING_BOXES = 20  # with fewer, their units cannot be told from where they lie
+MIN_BOXES_FOR_UNITS = 20  # with fewer, their units cannot be told from where they lie
 
 
 class _Image(BaseModel):
@@ -29,6 +29,7 @@ class _Image(BaseModel):
     width: int | None = None
     height: int | None = None
     scene: str | None = None
+    gsd: FiniteFloat | None = Field(None, gt=0)
 
 
 class _Annotation(BaseModel):
@@ -36,6 +37,7 @@ class _Annotation(BaseModel):
     category_id: int
     bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
     iscrowd: bool | None = False
+    long: bool | None = False
 
 
 class _Category(BaseModel):
@@ -51,7 +53,7 @@ class _File(BaseModel):
     categories: list[_Category]
 
 
-def read_coco(folder: Folder) -> DataSet | None:
+def read_coco(folder: Folder) -> SplitData | None:
     files = _label_files(folder)
     if not files:
         return None
@@ -72,7 +74,7 @@ def read_coco(folder: Folder) -> DataSet | None:
         spare = max(category.id for category in content.categories) + 1 if content.categories else 0
         category_ids[split] = {label: spare + label for label in range(len(classes))}
         category_ids[split] |= {labels[own]: own for own in sorted(labels, key=lambda own: uses[own])}
-    return DataSet(folder.root, "COCO", classes, splits, category_ids)
+    return SplitData(folder.root, "COCO", classes, splits, category_ids)
 
 
 def _split_named_by(name: str) -> str | None:
@@ -135,9 +137,8 @@ def _records(folder: Folder, path: Path, content: _File, labels: dict[int, int])
     def record_of(entry: _Image) -> Record:
         image, own = _open_image(folder, path, entry), rows[str(entry.id)]
         corners = [(x, y, x + width, y + height) for x, y, width, height in (row.bbox for row in own)]
-        objects = Objects.of(
-            corners, [labels[row.category_id] for row in own], [bool(r.iscrowd) for r in own]
-        )
+        flags = [bool(row.iscrowd) for row in own], [bool(row.long) for row in own]
+        objects = Objects.of(corners, [labels[row.category_id] for row in own], *flags)
         visible = box_areas(image.bounds.clip(objects.boxes))
         shown = np.array([min(area, *row.bbox[2:]) > 0 for row, area in zip(own, visible, strict=True)], bool)
         for row in compress(own, ~shown):
@@ -145,7 +146,9 @@ def _records(folder: Folder, path: Path, content: _File, labels: dict[int, int])
                 f"{path}: the box {list(row.bbox)} is empty or outside {entry.file_name!r}. "
                 "Correct or remove it."
             )
-        return Record(image, objects[shown], entry.id, entry.scene or folder.name_of(image.path))
+        return Record(
+            image, objects[shown], entry.id, entry.scene or folder.name_of(image.path), gsd=entry.gsd
+        )
 
     records = folder.findings.each(record_of, content.images)
     if cause := _wrong_units(records):
@@ -160,12 +163,12 @@ def _wrong_units(records: list[Record]) -> str | None:
     sizes = np.repeat([r.image.bounds[2:] for r in records], [len(r.objects) for r in records], axis=0)
     if max(starts.max(), (ends - starts).max()) <= 1:
         return "every box is within 0–1"
-    if len(starts) >= TELLING_BOXES and ends.max() <= 101 and np.median(sizes) >= 250:
+    if len(starts) >= MIN_BOXES_FOR_UNITS and ends.max() <= 101 and np.median(sizes) >= 250:
         return "every box is within 0–100, as if in percent"
     # Taken for a size, a far corner makes the box longer than its distance from the origin.
     if (
         (ends > 2 * starts).all()
-        and (len(starts) >= TELLING_BOXES // 4)
+        and (len(starts) >= MIN_BOXES_FOR_UNITS // 4)
         and (ends > sizes + 1).any(1).mean() > 0.2
     ):
         return "the boxes look like x1, y1, x2, y2"

@@ -9,7 +9,7 @@ import numpy as np
 from jsrdn.datasets.readers.folder import Folder
 from jsrdn.datasets.readers.label_files import refuse_too_many_boxes
 from jsrdn.datasets.readers.label_rows import read_rows, refuse_lone_labels
-from jsrdn.datasets.records import DataSet, Record
+from jsrdn.datasets.records import Record, SplitData
 from jsrdn.errors import UserError
 from jsrdn.raster.image import Image, opened
 from jsrdn.structures import Objects
@@ -22,8 +22,8 @@ DOTS_SUFFIX = "_annotated_cars.png"
 DOT_ROWS = 512  # read at a time
 
 
-def _data(folder: Folder, layout: str, records: list[Record]) -> DataSet | None:
-    return DataSet(folder.root, layout, ["vehicle"], {"train": records}) if records else None
+def _data(folder: Folder, layout: str, records: list[Record]) -> SplitData | None:
+    return SplitData(folder.root, layout, ["vehicle"], {"train": records}) if records else None
 
 
 def _labels(folder: Folder, image: Path) -> Path | None:
@@ -43,11 +43,11 @@ def _patch(folder: Folder, path: Path, number: int, lr: Image | None = None) -> 
     record = Record(image, Objects.of(boxes), number, path.stem, lr)
     if name := PATCH_NAME.fullmatch(path.stem):
         origin = (int(name["i"]) * (image.width // 2), int(name["j"]) * (image.height // 2))
-        return replace(record, scene=name["scene"], origin=origin, gsd=GSD)
+        return replace(record, scene=name["scene"], origin=origin, usual_gsd=GSD)
     return record
 
 
-def read_cowc_patches(folder: Folder) -> DataSet | None:
+def read_cowc_patches(folder: Folder) -> SplitData | None:
     paths = [path for path in folder.images if PATCH_NAME.fullmatch(path.stem)]
     # A raster may have dots and a date in its name too.
     if not any(path.suffix.lower() == ".jpg" or _labels(folder, path) for path in paths):
@@ -73,7 +73,7 @@ def _pair_side(folder: Folder, side: str) -> dict[str, Path]:
     return found
 
 
-def read_cowc_pairs(folder: Folder) -> DataSet | None:
+def read_cowc_pairs(folder: Folder) -> SplitData | None:
     hr, lr = _pair_side(folder, "hr"), _pair_side(folder, "lr")
     if not any(_labels(folder, path) for path in hr.values()):
         return None
@@ -112,10 +112,10 @@ def _scene(folder: Folder, number: int, dots: Path) -> Record:
     image = Image.open(path)
     centres = _dot_centres(dots, image)
     objects = Objects.of(np.hstack([centres - CAR_BOX / 2, centres + CAR_BOX / 2])).clipped(image.bounds)
-    return Record(image, objects, number, path.stem, gsd=GSD)
+    return Record(image, objects, number, path.stem, usual_gsd=GSD)
 
 
-def read_cowc_scenes(folder: Folder) -> DataSet | None:
+def read_cowc_scenes(folder: Folder) -> SplitData | None:
     dots = (path for path in folder.images if path.name.lower().endswith(DOTS_SUFFIX))
     records = folder.findings.each(lambda item: _scene(folder, *item), enumerate(dots, 1))
     return _data(folder, "COWC scenes", records)

@@ -6,16 +6,16 @@ import unicodedata
 from collections import defaultdict
 from pathlib import Path
 
-from jsrdn.datasets.findings import Findings
-from jsrdn.errors import in_words
+from jsrdn.datasets.checks.findings import Findings
+from jsrdn.errors import format_error
 from jsrdn.raster.image import IMAGE_SUFFIXES
+from jsrdn.utils.files import list_files
 
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-SYSTEM_FOLDERS = ("lost+found", "System Volume Information", "$RECYCLE.BIN")
 
 
 def _key(path: Path | str) -> str:
@@ -24,28 +24,14 @@ def _key(path: Path | str) -> str:
 
 
 class Folder:
-    """The files under `root`, sorted, without the hidden ones that file managers and archivers leave."""
+    """The files under `root`."""
 
     def __init__(self, root: Path, findings: Findings | None = None) -> None:
         self.root, self.findings = root, findings or Findings()
-        self.files: list[Path] = []
-        for parent, folders, names in os.walk(root, onerror=self._unreadable, followlinks=True):
-            here = Path(parent)
-            folders[:] = sorted(
-                name
-                for name in folders
-                if not name.startswith((".", "__MACOSX"))
-                and not here.resolve().is_relative_to((here / name).resolve())  # a link to an ancestor
-            )
-            self.files += [here / name for name in sorted(names) if not name.startswith(".")]
+        self.files = list_files(root, lambda error: self.findings.fault(format_error(error)))
         self._by_key: dict[str, list[Path]] = defaultdict(list)
         for path in self.files:
             self._by_key[_key(path)].append(path)
-
-    def _unreadable(self, error: OSError) -> None:
-        """os.walk would pass over the folder, and its labels with it."""
-        if Path(error.filename).name not in SYSTEM_FOLDERS:
-            self.findings.fault(in_words(error))
 
     @property
     def images(self) -> list[Path]:

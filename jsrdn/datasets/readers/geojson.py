@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from jsrdn.datasets.areas import with_scenes_by_ground
 from jsrdn.datasets.readers.features import Feature, read_features
 from jsrdn.datasets.readers.folder import SPLIT_WORDS, Folder
-from jsrdn.datasets.records import DataSet, Record
+from jsrdn.datasets.records import Record, SplitData
+from jsrdn.datasets.splits.unlabelled import with_scenes_by_ground
 from jsrdn.errors import UserError
 from jsrdn.raster.image import Image
 from jsrdn.structures import Objects
@@ -18,7 +18,7 @@ DEFAULT_CLASS = "vehicle"
 RESULT_ENDINGS = ("_sr", "_preview")
 
 
-def read_geojson(folder: Folder, rgb_bands: Sequence[int] | None) -> DataSet | None:
+def read_geojson(folder: Folder, rgb_bands: Sequence[int] | None) -> SplitData | None:
     pairs = _pairs(folder)
     if not pairs:
         return None
@@ -41,7 +41,7 @@ def read_geojson(folder: Folder, rgb_bands: Sequence[int] | None) -> DataSet | N
             f"{splits[None][0].image.path} lies beside the splits' folders. Move it into train, val or test."
         )
     named = {name or "train": records for name, records in splits.items()}
-    return DataSet(folder.root, LAYOUT, classes, with_scenes_by_ground(named))
+    return SplitData(folder.root, LAYOUT, classes, with_scenes_by_ground(named))
 
 
 def _pairs(folder: Folder) -> dict[Path, Path]:

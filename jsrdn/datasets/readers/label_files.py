@@ -10,10 +10,10 @@ from jsrdn.errors import UserError, first_line
 from jsrdn.limits import MAX_BOXES, MAX_JSON_BYTES, MAX_TEXT_BYTES
 
 
-def read_bytes(path: Path, most: int) -> bytes:
-    if path.stat().st_size > most:
+def read_bytes(path: Path, limit: int) -> bytes:
+    if path.stat().st_size > limit:
         raise UserError(
-            f"{path} is over {most // 2**20} MiB, the limit for such a file. Split it, or move it away."
+            f"{path} is over {limit // 2**20} MiB, the limit for such a file. Split it, or move it away."
         )
     return path.read_bytes()
 

@@ -6,11 +6,11 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from jsrdn.datasets.readers.folder import SPLIT_WORDS, Folder
-from jsrdn.datasets.records import DataSet, Pairing, Record
+from jsrdn.datasets.records import Pairing, Record, SplitData
+from jsrdn.datasets.transforms.alignment import align_pair
+from jsrdn.datasets.transforms.registration import estimate_correction
 from jsrdn.errors import UserError
-from jsrdn.raster.aligned import lay_over
 from jsrdn.raster.image import Image
-from jsrdn.raster.registration import estimate_correction
 from jsrdn.structures import Objects
 
 SIDES = ("hr", "lr")
@@ -23,7 +23,7 @@ class _Name(NamedTuple):
     rest: str
 
 
-def read_rasters(folder: Folder) -> DataSet | None:
+def read_rasters(folder: Folder) -> SplitData | None:
     files = _by_side(folder)
     hr, lr = (files["hr"], files["lr"]) if files["hr"] or files["lr"] else (files[""], {})
     paired_splits = {name.split for name in lr}
@@ -55,7 +55,7 @@ def read_rasters(folder: Folder) -> DataSet | None:
         _refuse_many_unmatched(own_pairings, folder.root)
     layout = "pairs of hr/ and lr/" if lr else "images without boxes"
     found = [pairing for own_pairings in pairings.values() for pairing in own_pairings]
-    return DataSet(folder.root, layout, [], dict(splits), pairings=found) if splits else None
+    return SplitData(folder.root, layout, [], dict(splits), pairings=found) if splits else None
 
 
 def _by_side(folder: Folder) -> dict[str, dict[_Name, Path]]:
@@ -76,7 +76,7 @@ def _by_side(folder: Folder) -> dict[str, dict[_Name, Path]]:
 
 
 def _paired(record: Record, lr: Image, folder: Folder) -> tuple[Record, Pairing]:
-    hr, common = lay_over(record.image, lr)
+    hr, common = align_pair(record.image, lr)
     correction = estimate_correction(hr, lr, common)
     image = replace(hr, correction=correction) if correction else hr
     pairing = Pairing(record.scene, folder.name_of(lr.path), hr.scale, correction)

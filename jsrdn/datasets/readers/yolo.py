@@ -10,7 +10,7 @@ import yaml
 from jsrdn.datasets.readers.folder import Folder
 from jsrdn.datasets.readers.label_files import read_bytes, read_text
 from jsrdn.datasets.readers.label_rows import read_rows, refuse_lone_labels
-from jsrdn.datasets.records import DataSet, Record
+from jsrdn.datasets.records import Record, SplitData
 from jsrdn.errors import UserError, first_line
 from jsrdn.limits import MAX_YAML_BYTES
 from jsrdn.raster.image import Image
@@ -20,7 +20,7 @@ DESCRIPTIONS = ("data.yaml", "data.yml", "dataset.yaml")
 SPLIT_KEYS = {"train": "train", "val": "val", "valid": "val", "test": "test"}
 
 
-def read_yolo(folder: Folder) -> DataSet | None:
+def read_yolo(folder: Folder) -> SplitData | None:
     path = folder.find(*(folder.root / name for name in DESCRIPTIONS))
     if path is None:
         return None
@@ -58,7 +58,7 @@ def read_yolo(folder: Folder) -> DataSet | None:
         raise UserError(f"{path} names no split. Add a line such as 'train: images/train'.")
     _refuse_lone_labels(folder, listed)
     own_ids = {label: number for number, label in labels.items()}
-    return DataSet(folder.root, "YOLO", classes, splits, dict.fromkeys(splits, own_ids))
+    return SplitData(folder.root, "YOLO", classes, splits, dict.fromkeys(splits, own_ids))
 
 
 def _text(path: Path, key: str, value: Any) -> str:

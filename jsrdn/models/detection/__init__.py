@@ -1,6 +1,6 @@
 """MMDetection's detectors, and what it takes to put one behind an SR network."""
 
-from jsrdn.compat import import_mmdetection
+from jsrdn.models.detection.compat import import_mmdetection
 
 import_mmdetection()
 

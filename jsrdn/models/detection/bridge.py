@@ -14,7 +14,6 @@ from torch import Tensor, nn
 
 from jsrdn.errors import UserError, first_line
 from jsrdn.models.detection.building import WHERE, build_detector
-from jsrdn.models.folding import folded
 from jsrdn.models.layers import IMAGENET_MEAN, IMAGENET_STD
 from jsrdn.structures import Detections, Objects
 
@@ -101,27 +100,20 @@ class DetectorBridge(nn.Module):
             if "loss" in name
         }
 
-    def detect(self, images: Tensor, least: float = 0.0) -> list[Detections]:
-        """Every box over the detector's own `score_thr` that scores `least` or more, however many."""
+    def detect(self, images: Tensor, min_score: float = 0.0) -> list[Detections]:
+        """Every box over the detector's own `score_thr` that scores `min_score` or more, however many."""
         inputs, samples = self._prepare(images)
         self._lift_caps(inputs.shape[-2] * inputs.shape[-1])
         if self._own_floor is not None:
             # NMS takes time by the square of its boxes, and a weak one never suppresses a better one.
-            self.net.bbox_head.test_cfg["score_thr"] = max(self._own_floor, least - 1e-6)
+            self.net.bbox_head.test_cfg["score_thr"] = max(self._own_floor, min_score - 1e-6)
         results = [result.pred_instances.numpy() for result in self._run(inputs, samples, "predict")]
         found = [Detections(r.bboxes.astype(float), r.scores.astype(float), r.labels) for r in results]
-        return [each.select(each.scores >= least) for each in found]
+        return [each.select(each.scores >= min_score) for each in found]
 
     def maps(self, images: Tensor) -> Any:
         """What the head gives before any box is decoded."""
         return self._run(*self._prepare(images), "tensor")
-
-    def fold_batch_norm(self) -> None:
-        """For prediction only: the weights then fit no model file."""
-        example = torch.randn(
-            1, 3, 2 * self.stride, 2 * self.stride, generator=torch.Generator().manual_seed(0)
-        )
-        self.net.backbone = folded(self.net.backbone, example)
 
     def normalised(self, images: Tensor) -> Tensor:
         return ((images.flip(1) if self.takes_bgr else images) - self.mean) / self.std

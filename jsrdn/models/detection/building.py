@@ -1,30 +1,36 @@
 """From a detector's config to the detector, refusing what MMDetection would ignore in silence."""
 
-import inspect
-import re
 import warnings
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from mmdet.registry import MODELS as MMDET_MODELS
 from mmdet.registry import TASK_UTILS
 from mmengine.config import ConfigDict
 from mmengine.registry import DefaultScope
-from torch import nn
 
 from jsrdn.errors import UserError, first_line, suggest
 from jsrdn.registry import accepted_keys, refuse_unknown_keys
 
 WHERE = "model.detector"
 
-# Keys of `train_cfg` and `test_cfg` that MMDetection's own configs carry, whether or not a head reads them.
-_CUSTOMARY_KEYS = {"debug", "min_bbox_size", "allowed_border", "pos_weight"}
+# `train_cfg` and `test_cfg` have no schema. These are the keys that MMDetection 3.3's detectors give them.
+_USAGE_KEYS = {
+    *("rpn", "rpn_proposal", "rcnn", "init", "refine", "assigner", "sampler", "ga_assigner", "ga_sampler"),
+    *("initial_assigner", "initial_epoch", "reg_assigner", "allowed_border", "pos_weight", "debug"),
+    *("alpha", "beta", "bias", "k", "carl", "isr", "center_ratio", "ignore_ratio", "neg_pos_ratio"),
+    *("smoothl1_beta", "dynamic_rcnn", "beta_topk", "iou_topk", "initial_beta", "initial_iou"),
+    *("update_iter_interval", "stage_loss_weights", "mask_size", "mask_thr_binary", "pos_radius"),
+    *("nms", "nms_pre", "nms_post", "nms_thr", "nms_across_levels", "max_num", "max_per_img", "score_thr"),
+    *("conf_thr", "min_bbox_size", "score_voting", "topk", "corner_topk", "local_maximum_kernel"),
+    *("distance_threshold", "nms_cfg", "iou_thr", "top_k"),
+}
 _NMS_KEYS = {
     *("iou_threshold", "score_threshold", "offset", "max_num", "class_agnostic", "split_thr"),
     *("sigma", "min_score", "method"),
 }
 _KEYS_FOR_THE_BUILDER = {"type", "_scope_", "bg_cls_weight"}  # DETR's head takes the last from its loss
+_LIBRARIES = ("jsrdn", "mmcv", "mmdet", "mmengine", "timm", "torch")
 NMS_TYPES = ("nms", "soft_nms")
 
 
@@ -47,17 +53,6 @@ def _class_of(node: dict[str, Any]) -> type | None:
 
 def _refuse_unknown(node: dict[str, Any], where: str, known: set[str]) -> None:
     refuse_unknown_keys(node.keys() - _KEYS_FOR_THE_BUILDER, known, where)
-
-
-def _words_in_source(detector: nn.Module) -> set[str]:
-    """`train_cfg` and `test_cfg` have no schema, but a key that no part's code mentions is never read."""
-    classes = {cls for module in detector.modules() for cls in type(module).__mro__}
-    files = {
-        inspect.getfile(cls)
-        for cls in classes
-        if not cls.__module__.startswith(("torch", "timm", "builtins"))
-    }
-    return {word for file in files for word in re.findall(r"\w+", Path(file).read_text(encoding="utf-8"))}
 
 
 def build_detector(config: Mapping[str, Any], classes: int) -> Any:
@@ -84,7 +79,8 @@ def build_detector(config: Mapping[str, Any], classes: int) -> Any:
             detector = MMDET_MODELS.build(ConfigDict(content))
     except (AssertionError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise UserError(f"Cannot build '{WHERE}': {first_line(error)}. Correct it in the config.") from error
-    readable = _CUSTOMARY_KEYS | _words_in_source(detector)
-    for where, node in schemaless:
-        _refuse_unknown(node, where, readable)
+    # A user's own part may read any key.
+    if all(type(part).__module__.partition(".")[0] in _LIBRARIES for part in detector.modules()):
+        for where, node in schemaless:
+            _refuse_unknown(node, where, _USAGE_KEYS)
     return detector

@@ -3,12 +3,18 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from jsrdn.models.sr.base import SROutput
 from jsrdn.registry import MODELS
-from jsrdn.structures import RGB, Bands, SROutput
+from jsrdn.structures import RGB, Bands
 
 
 class ImageLoss(nn.Module):
-    """`weight` times a distance between one field of the SR output, `on`, and its ideal."""
+    """The base class of losses on images. Implement `distance`, from two N×C×H×W batches to a scalar.
+
+    Args:
+        on: The field of the `SROutput` that is compared with its target: "image", "coarse" or "edges".
+        weight: Multiplies the distance.
+    """
 
     bands: Bands = RGB  # the trainer sets the data's
 

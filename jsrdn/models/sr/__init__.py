@@ -1,6 +1,6 @@
 """Super-resolution networks, one a file."""
 
-from jsrdn.models.sr.base import Generator, SRNetwork
+from jsrdn.models.sr.base import Generator, SRNetwork, SROutput
 from jsrdn.models.sr.bicubic import Bicubic
 from jsrdn.models.sr.drdan import DRDAN
 from jsrdn.models.sr.edge_enhanced import EdgeEnhanced
@@ -29,6 +29,7 @@ __all__ = [
     "PlainNet",
     "RRDBNet",
     "SRNetwork",
+    "SROutput",
     "SRResNet",
     "Unenlarged",
 ]

@@ -1,21 +1,32 @@
 """The contract that every SR network keeps."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
 from jsrdn.errors import UserError
-from jsrdn.raster.resample import enlarge
+from jsrdn.models.tensors import enlarge
 from jsrdn.registry import build
-from jsrdn.structures import SROutput
+
+
+class SROutput(NamedTuple):
+    """What every SR network returns: N×C×H×W, float32, nominally 0–1."""
+
+    image: Tensor
+    coarse: Tensor  # the generator's image, before any edge enhancement
+    edges: Tensor | None = None
 
 
 class SRNetwork(nn.Module):
-    """Takes a float32 batch in 0–1 and returns an `SROutput` that is `scale` times larger.
+    """The base class of SR networks. Implement `forward`, from an N×C×H×W float32 batch in 0–1 to an
+    `SROutput`, and register the class in `jsrdn.registry.MODELS`. docs/extending.md has an example.
 
-    `margin` is the context, in LR pixels, beyond which the input changes the output by less than a
-    grey level. It is None for a network that pools globally.
+    Args:
+        scale: How many times larger the output's sides are.
+        bands: The channels of the input and the output.
+        margin: The context that a tile needs, in LR pixels: input further away must change the output
+            by less than a grey level. None for a network that pools globally.
     """
 
     makes_edges = False
@@ -33,10 +44,11 @@ class SRNetwork(nn.Module):
 
 
 class Generator(SRNetwork):
-    """An SR network with one image as its output. A subclass supplies `detail`.
+    """The base class of SR networks that output one image. Implement `detail`.
 
-    With `bicubic_skip` the detail is added to the bicubic image, which a short schedule needs. Give the
-    last convolution `last_gain`, so that training then starts from that image.
+    The arguments are those of `SRNetwork`. With `bicubic_skip` the detail is added to the bicubic image,
+    which a short schedule needs. Pass `self.last_gain` as the gain of your last convolution, so that
+    training starts from exactly that image.
     """
 
     def __init__(self, scale: int, bands: int, margin: int | None, bicubic_skip: bool) -> None:

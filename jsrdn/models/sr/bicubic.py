@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
-from jsrdn.models.sr.base import SRNetwork
-from jsrdn.raster.resample import BICUBIC_REACH, enlarge
+from jsrdn.models.sr.base import SRNetwork, SROutput
+from jsrdn.models.tensors import enlarge
+from jsrdn.raster.resample import BICUBIC_REACH
 from jsrdn.registry import MODELS
-from jsrdn.structures import SROutput
 
 
 @MODELS.register_module()

@@ -7,10 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from jsrdn.models.layers import SubPixel, conv, leaky
-from jsrdn.models.sr.base import SRNetwork, build_sr
+from jsrdn.models.sr.base import SRNetwork, SROutput, build_sr
 from jsrdn.models.sr.rrdbnet import RRDB
 from jsrdn.registry import MODELS
-from jsrdn.structures import SROutput
 
 STRIDE = 4
 EEN_MARGIN = 16  # HR pixels

@@ -5,10 +5,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from jsrdn.models.layers import conv
-from jsrdn.models.sr.base import SRNetwork
-from jsrdn.raster.resample import BICUBIC_REACH, enlarge
+from jsrdn.models.sr.base import SRNetwork, SROutput
+from jsrdn.models.tensors import enlarge
+from jsrdn.raster.resample import BICUBIC_REACH
 from jsrdn.registry import MODELS
-from jsrdn.structures import SROutput
 
 
 def _bicubic_kernel(bands: int, scale: int) -> Tensor:

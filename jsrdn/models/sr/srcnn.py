@@ -6,7 +6,8 @@ from torch import Tensor, nn
 
 from jsrdn.models.layers import conv
 from jsrdn.models.sr.base import Generator
-from jsrdn.raster.resample import BICUBIC_REACH, enlarge
+from jsrdn.models.tensors import enlarge
+from jsrdn.raster.resample import BICUBIC_REACH
 from jsrdn.registry import MODELS
 
 

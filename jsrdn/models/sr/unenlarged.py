@@ -3,9 +3,8 @@
 import torch.nn.functional as F
 from torch import Tensor
 
-from jsrdn.models.sr.base import SRNetwork
+from jsrdn.models.sr.base import SRNetwork, SROutput
 from jsrdn.registry import MODELS
-from jsrdn.structures import SROutput
 
 
 @MODELS.register_module()

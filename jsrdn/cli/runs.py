@@ -1,0 +1,41 @@
+"""What the commands that train or test share: their settings and their folder."""
+
+import argparse
+import ast
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import DictAction
+
+from jsrdn.config.loading import load_settings
+from jsrdn.config.schema import Settings
+from jsrdn.engine import distributed
+from jsrdn.errors import UserError
+from jsrdn.utils.files import new_folder
+
+WORK_DIRS = Path("work_dirs")
+
+
+def _parse_option(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if key and equals:
+        with suppress(ValueError, SyntaxError, TypeError):
+            return key, ast.literal_eval(value)
+        with suppress(AssertionError):  # its answer to brackets that don't pair
+            return key, DictAction._parse_iterable(value)  # MMEngine's forms: true, [a,b], bare text
+    raise UserError(f"--cfg-options needs KEY=VALUE, not {text!r}.")
+
+
+def settings_from(args: argparse.Namespace, flags: dict[str, Any]) -> Settings:
+    """`flags` maps config keys to the values of the command's own flags, None where not given."""
+    given = {key: value for key, value in {"data.root": args.data, **flags}.items() if value is not None}
+    return load_settings(args.config, dict(map(_parse_option, args.cfg_options)) | given)
+
+
+@contextmanager
+def work_folder(given: Path | None, default: Path) -> Iterator[Path]:
+    """The user's, or a new numbered one that every process agrees on."""
+    with ExitStack() as held:
+        yield distributed.run_on_main(lambda: given or held.enter_context(new_folder(default)))

@@ -1,0 +1,1 @@
+"""Finding what would make a result wrong."""

@@ -1,0 +1,1 @@
+"""Changes to images and their boxes: augmentation, resampling and alignment."""

@@ -1,0 +1,1 @@
+"""A torch model as a prediction backend, and its export to ONNX."""

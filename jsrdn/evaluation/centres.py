@@ -1,0 +1,51 @@
+"""Scores by centres, for labels whose boxes are too rough for IoU, and the error of a count."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import shapely
+from scipy.spatial import KDTree
+
+from jsrdn.structures import Detections, Objects, box_centres
+
+REACH, LONG_REACH = 2.0, 4.0  # metres from a label's centre
+CENTRE_SCORES = {
+    "centre_precision": "precision by centres",
+    "centre_recall": "recall by centres",
+    "centre_F1": "F1 by centres",
+    "count_error": "count error, % (lower is better)",
+    "long_recall": "recall of long vehicles",
+}
+
+
+def centre_scores(
+    truths: Sequence[Objects], founds: Sequence[Detections], pixel_sides: Sequence[tuple[float, float]]
+) -> dict[str, float]:
+    """In percent, over all classes. `founds` are the boxes that pass the threshold."""
+    matches = [_match(*image) for image in zip(truths, founds, pixel_sides, strict=True)]
+    hit = np.concatenate([own for own, _ in matches])
+    long = np.concatenate([truth.long[~truth.crowd] for truth in truths])
+    counts = np.array([(own.sum() + false, len(own)) for own, false in matches])
+    hits, (found, true) = int(hit.sum()), counts.sum(axis=0).tolist()
+    return {
+        "centre_precision": 100 * hits / max(found, 1),
+        "centre_recall": 100 * hits / true,
+        "centre_F1": 200 * hits / (found + true),
+        "count_error": 100 * int(np.abs(np.diff(counts)).sum()) / true,
+        **({"long_recall": 100 * float(hit[long].mean())} if long.any() else {}),
+    }
+
+
+def _match(truth: Objects, found: Detections, sides: tuple[float, float]) -> tuple[np.ndarray, int]:
+    """Which objects are hit, and how many boxes are false. Best first, a box hits the nearest free one."""
+    objects = truth[~truth.crowd]
+    centres = box_centres(found.boxes[np.argsort(-found.scores, kind="stable")])
+    targets, reach = box_centres(objects.boxes) * sides, np.where(objects.long, LONG_REACH, REACH)
+    hit, false = np.zeros(len(objects), bool), np.ones(len(centres), bool)
+    for index, near in enumerate(KDTree(targets).query_ball_point(centres * sides, LONG_REACH)):
+        distances = np.linalg.norm(targets[near] - centres[index] * sides, axis=1)
+        if (free := ~hit[near] & (distances <= reach[near])).any():
+            hit[near[np.where(free, distances, np.inf).argmin()]], false[index] = True, False
+    crowds = shapely.STRtree(shapely.box(*truth.boxes[truth.crowd].T))
+    false[crowds.query(shapely.points(centres))[0]] = False
+    return hit, int(false.sum())

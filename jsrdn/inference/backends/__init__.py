@@ -1,0 +1,1 @@
+"""What runs the networks for the pipeline."""

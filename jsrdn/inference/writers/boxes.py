@@ -1,0 +1,65 @@
+"""Boxes on disk: GeoJSON where the scene has a place on Earth, and else JSON in its pixels."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jsrdn.errors import UserError
+from jsrdn.raster.georeference import DEGREES, Georeference
+from jsrdn.raster.image import Image
+from jsrdn.structures import Detections, xywh
+
+DEGREE_DIGITS = 8  # about a millimetre
+CHUNK = 4096  # boxes
+
+
+def box_suffix(image: Image) -> str:
+    return ".geojson" if image.georeference and image.georeference.crs else ".json"
+
+
+def write_boxes(
+    path: Path, image: Image, found: Detections, classes: list[str], about: dict[str, Any]
+) -> None:
+    """`about` says where GeoJSON came from."""
+    properties = (
+        {"score": round(float(score), 4), "label": classes[label]}
+        for score, label in zip(found.scores, found.labels, strict=True)
+    )
+    if image.georeference and image.georeference.crs:
+        features = (
+            {"type": "Feature", "properties": own, "geometry": {"type": "Polygon", "coordinates": [ring]}}
+            for own, ring in zip(properties, _rings(found.boxes, image.georeference, image.path), strict=True)
+        )
+        head = f'{{"type": "FeatureCollection", "jsrdn": {json.dumps(about)}, "features": '
+        _write_list(path, features, head, "}")
+    else:
+        boxes = (np.round(xywh(box), 3).tolist() for box in found.boxes)
+        _write_list(path, ({"bbox": box} | own for box, own in zip(boxes, properties, strict=True)))
+
+
+def _write_list(path: Path, items: Iterable[Any], head: str = "", tail: str = "") -> None:
+    """Item by item, since a large scene's boxes would take far more memory as Python objects."""
+    with path.open("w", encoding="utf-8") as file:
+        file.write(f"{head}[")
+        for index, item in enumerate(items):
+            file.write(f"{',' * bool(index)}\n{json.dumps(item, allow_nan=False)}")
+        file.write(f"\n]{tail}\n")
+
+
+def _rings(boxes: np.ndarray, frame: Georeference, source: Path) -> Iterator[list[list[float]]]:
+    """Closed, anticlockwise, longitude first (RFC 7946)."""
+    for first in range(0, len(boxes), CHUNK):
+        corners = boxes[first : first + CHUNK, [0, 1, 0, 3, 2, 3, 2, 1, 0, 1]].reshape(-1, 2)
+        rings = frame.to(DEGREES, corners).reshape(-1, 5, 2)
+        if not np.isfinite(rings).all():
+            raise UserError(f"{source} reaches beyond what its CRS covers. Check its georeferencing.")
+        # A box on the antimeridian stays in one piece, and doesn't span the globe.
+        start = (rings[:, :1, 0] + 180) % 360 - 180
+        rings[..., 0] = start + (rings[..., 0] - start + 180) % 360 - 180
+        along, across = rings[:, 1] - rings[:, 0], rings[:, 2] - rings[:, 1]
+        clockwise = along[:, 0] * across[:, 1] < along[:, 1] * across[:, 0]
+        rings[clockwise] = rings[clockwise, ::-1]
+        yield from rings.round(DEGREE_DIGITS).tolist()

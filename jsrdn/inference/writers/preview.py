@@ -1,0 +1,51 @@
+"""A picture of the whole result, small enough for any viewer."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw
+from rasterio.enums import Resampling
+
+from jsrdn.inference.scene import Scene
+from jsrdn.raster.image import opened
+
+LONGEST_SIDE = 2048
+MID_TONE = 0.4
+FOUND = (255, 214, 0)
+
+
+def write_preview(path: Path, sr_tiff: Path, scene: Scene, boxes: np.ndarray) -> None:
+    """`boxes` are in the scene's pixels."""
+    bands = scene.scaling.bands
+    with opened(sr_tiff) as file:
+        zoom = min(1, LONGEST_SIDE / max(file.shape))
+        height, width = (math.ceil(side * zoom) for side in file.shape)
+        shown = file.read(
+            [band + 1 for band in bands.rgb],
+            out_shape=(3, height, width),
+            resampling=Resampling.average,
+            masked=True,
+        ).transpose(1, 2, 0)
+    if bands.eight_bit and scene.dtype == np.uint8:
+        picture = shown.filled(0)
+    else:
+        low, high = np.array(bands.value_range)[list(bands.rgb)].T
+        picture = _brightened(np.nan_to_num(((shown - low) / (high - low)).filled(0)).clip(0, 1))
+    zooms = np.array([width / scene.image.width, height / scene.image.height] * 2)
+    Image.fromarray(draw_boxes(picture, boxes * zooms, FOUND)).save(path, "JPEG", quality=90, subsampling=0)
+
+
+def draw_boxes(rgb: np.ndarray, boxes: np.ndarray, colour: tuple[int, int, int]) -> np.ndarray:
+    picture = Image.fromarray(rgb)
+    pen = ImageDraw.Draw(picture)
+    for x1, y1, x2, y2 in boxes.round().astype(int).tolist():
+        pen.rectangle((x1, y1, max(x1, x2 - 1), max(y1, y2 - 1)), outline=colour)
+    return np.asarray(picture)
+
+
+def _brightened(values: np.ndarray) -> np.ndarray:
+    """Deep data is often linear in light, and then looks too dark."""
+    median = np.median(values[values > 0]) if values.any() else MID_TONE
+    gamma = max(0.5, math.log(MID_TONE) / math.log(min(median, MID_TONE)))
+    return np.round(255 * values**gamma).astype(np.uint8)

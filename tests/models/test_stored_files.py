@@ -1,0 +1,58 @@
+"""Files that an earlier release wrote must keep opening. Never write these fixtures again."""
+
+import numpy as np
+import pytest
+from paths import STORED_FILES
+
+from jsrdn.config.loading import load_settings
+from jsrdn.deploy.hardware import Hardware
+from jsrdn.engine.checkpoint import load_checkpoint
+from jsrdn.engine.optimizers import build_optimizers
+from jsrdn.engine.setup import build_trainer
+from jsrdn.engine.testing import load_model
+from jsrdn.models.model_file import ModelFile
+
+FORMAT_1 = STORED_FILES / "format_1"
+FORMAT_2 = STORED_FILES / "format_2"
+FORMAT_3 = STORED_FILES / "format_3"
+FP32 = Hardware("cpu", "fp32")
+
+
+@pytest.mark.parametrize("name", ["final.safetensors", "checkpoint.safetensors"])
+def test_a_format_1_model_answers_as_it_did(name):
+    model = load_model(load_settings(FORMAT_1 / "config.py"), ModelFile.read(FORMAT_1 / name), FP32)
+    then = np.load(FORMAT_1 / "answer.npz")
+    (now,) = model([then["lr"]])
+    np.testing.assert_allclose(now.image.astype(int), then["image"], atol=1)
+    np.testing.assert_allclose(now.detections.boxes[0], then["best_box"], atol=0.01)
+    assert now.detections.scores[0] == pytest.approx(then["best_score"], rel=1e-3)
+
+
+@pytest.mark.parametrize("name", ["final.safetensors", "checkpoint.safetensors"])
+def test_a_format_2_model_without_a_detector_answers_as_it_did(name):
+    model = load_model(load_settings(FORMAT_2 / "config.py"), ModelFile.read(FORMAT_2 / name), FP32)
+    then = np.load(FORMAT_2 / "answer.npz")
+    (now,) = model([then["lr"]])
+    np.testing.assert_allclose(now.image.astype(int), then["image"], atol=1)
+    assert now.detections is None
+
+
+@pytest.mark.parametrize("name", ["final.safetensors", "checkpoint.safetensors"])
+def test_a_format_3_model_of_five_deep_bands_answers_as_it_did(name):
+    model = load_model(load_settings(FORMAT_3 / "config.py"), ModelFile.read(FORMAT_3 / name), FP32)
+    then = np.load(FORMAT_3 / "answer.npz")
+    (now,) = model([model.bands.scaled(then["lr"])])
+    np.testing.assert_allclose(model.bands.stored(now.image), then["image"], atol=0.1)
+    assert model.bands.rgb == (2, 1, 0)
+
+
+@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2, FORMAT_3], ids=["format 1", "format 2", "format 3"])
+def test_a_stored_checkpoint_restores_training(folder):
+    settings, path = load_settings(folder / "config.py"), folder / "checkpoint.safetensors"
+    trainer = build_trainer(settings, ["vehicle"], FP32, ModelFile.read(path).bands)
+    optimizers = build_optimizers(trainer.parts(), settings.optimizers)
+    assert (
+        load_checkpoint(path, trainer, optimizers, ModelFile.read(path).description.training.run).step == 60
+    )
+    for wrapper in optimizers.values():
+        assert len(wrapper.optimizer.state) == len(wrapper.optimizer.param_groups[0]["params"])

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from rasters import write_tiff
+from scipy import ndimage
+
+from jsrdn.raster.image import Image
+from jsrdn.raster.resample import fill_holes
+from jsrdn.raster.views import cropped, resized
+from jsrdn.structures import Window
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_resized_window_is_that_of_torchs_whole_image(tmp_path, monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr("jsrdn.raster.views.SOURCE_SIDE", 20)
+    pixels = rng.uniform(1, 1000, (*rng.integers(40, 90, 2), 1)).astype(np.float32)
+    image = Image.open(write_tiff(tmp_path / "x.tif", pixels), all_bands=True)
+    view = resized(image, tuple(np.exp(rng.uniform(-1.6, 1.2, 2))))
+    planes = torch.from_numpy(pixels[None, None, ..., 0])
+    expected = F.interpolate(planes, (view.height, view.width), mode="bicubic", antialias=True)[0, 0].numpy()
+    window = Window(*map(int, rng.integers(0, 6, 2)), 70, 50).intersection(view.bounds)
+    np.testing.assert_allclose(
+        view.decode(window)[0][..., 0], expected[window.slices_in(view.bounds)], atol=0.05
+    )
+    assert view.georeference.transform @ (view.width, view.height) == pytest.approx(
+        image.georeference.transform @ (image.width, image.height)
+    )
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_cropped_window_repeats_the_last_pixels(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    pixels = rng.integers(1, 256, (30, 40, 3), np.uint8)
+    image, area = Image.open(write_tiff(tmp_path / "x.tif", pixels)), Window(*rng.integers(1, 14, 4).tolist())
+    view = cropped(image, area, area.width + 3, area.height + 2)
+    expected = np.pad(pixels[area.slices_in(image.bounds)], ((0, 2), (0, 3), (0, 0)), "edge")
+    for window in view.bounds.cut(int(rng.integers(1, 9))):
+        assert np.array_equal(view.decode(window)[0], expected[window.slices_in(view.bounds)])
+    assert view.georeference.transform @ (0, 0) == pytest.approx(image.georeference.transform @ area[:2])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_hole_takes_the_value_of_a_nearest_valid_pixel(seed):
+    rng = np.random.default_rng(seed)
+    valid = rng.random(rng.integers(1, 60, 2)) < rng.choice([0.003, 0.05, 0.7])
+    valid[tuple(rng.integers(valid.shape))] = True
+    places = np.indices(valid.shape).transpose(1, 2, 0)
+    sources = fill_holes(places, valid)
+    assert valid[sources[..., 0], sources[..., 1]].all()
+    expected = ndimage.distance_transform_cdt(~valid, "taxicab")
+    assert np.array_equal(np.abs(sources - places).sum(axis=2), expected)
