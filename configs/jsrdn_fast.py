@@ -1,4 +1,4 @@
-# Our own recipe. docs/results.md says what each choice adds.
+# Our own recipe. docs/method.md explains each choice.
 _base_ = ["_base_/models/jsrdn_gfl_resnet18.py", "_base_/datasets/cowc.py", "_base_/schedules/compact.py"]
 
 model = dict(

@@ -11,7 +11,9 @@ from jsrdn.config.schema import DataSource, Settings
 from jsrdn.datasets.bands import measure_bands
 from jsrdn.datasets.checks.findings import Findings
 from jsrdn.datasets.readers import read_data, read_folder, split_data
+from jsrdn.datasets.readers.geojson import LAYOUT as GEOJSON
 from jsrdn.datasets.records import SplitData
+from jsrdn.datasets.splits.labelled import pooled
 from jsrdn.engine import distributed
 from jsrdn.engine.testing import config_evaluator, model_evaluator, run_test
 from jsrdn.errors import UserError, first_line
@@ -57,9 +59,11 @@ def _by_model_file(args: argparse.Namespace) -> tuple[Evaluator, SplitData, str]
         raise UserError(f"An option is wrong: {first_line(error)}. See jsrdn test --help.") from error
     about = model.description
     data = read_folder(source, bool(about.detector), Findings())
+    if args.bands and data.layout != GEOJSON:
+        raise UserError(f"--bands is for GeoJSON labels, and {data.root} is {data.layout}. Leave it out.")
     # Another model may have trained on this folder, so only what training would hold out is scored.
     split = args.split or (ALL if model.path == SHIPPED_FILE and list(data.splits) == ["train"] else "test")
-    data = data.pooled(ALL) if split == ALL else split_data(data, Findings())
+    data = pooled(data, ALL) if split == ALL else split_data(data, Findings())
     reduction = args.reduce or (1 if about.detector else about.scale)
     if reduction != 1 or not about.detector:  # the image scores need one range for all images
         data = data.with_bands(measure_bands(data, None))

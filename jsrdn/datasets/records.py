@@ -126,15 +126,6 @@ class SplitData:
             )
         return self.splits[name]
 
-    def pooled(self, name: str) -> "SplitData":
-        """With all records in one split. Those of several splits are numbered anew, since ids may repeat."""
-        records = self.records
-        if len(self.splits) > 1:
-            records = [replace(record, image_id=number) for number, record in enumerate(records, 1)]
-        return replace(
-            self, splits={name: records}, category_ids={name: next(iter(self.category_ids.values()), {})}
-        )
-
     def category_id(self, split: str, label: int) -> int:
         return self.category_ids.get(split, {}).get(label, label)
 

@@ -1,6 +1,7 @@
 """Adding graphs to a model file, once they have shown that they answer as torch does."""
 
 import copy
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -56,11 +57,14 @@ def with_graphs(file: ModelFile) -> ModelFile:
             raise UserError("its detector gives other boxes as a graph")
         if sum(len(each.scores) for each in expected) >= MIN_TRIAL_BOXES:
             # With HR too, since a fine scene reaches the detector without SR.
-            tensors[DETECT_INT8] = _packed(
-                quantize(graph, [*sr[:CALIBRATION_SCENES], *hr[:CALIBRATION_SCENES]]), {}
-            )
-            if _score_error(backend(True).detect(trial, threshold / 2), expected) > INT8_TOLERANCE:
-                del tensors[DETECT_INT8]
+            images = [*sr[:CALIBRATION_SCENES], *hr[:CALIBRATION_SCENES]]
+            try:
+                tensors[DETECT_INT8] = _packed(quantize(graph, images), {})
+                error = _score_error(backend(True).detect(trial, threshold / 2), expected)
+            except Exception:  # the quantiser can fail in any way on an unusual backbone
+                error = math.inf
+            if error > INT8_TOLERANCE:
+                tensors.pop(DETECT_INT8, None)
     return ModelFile(file.path, about, tensors)
 
 

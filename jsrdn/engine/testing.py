@@ -1,6 +1,6 @@
 """Scoring a trained model on one split."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -90,10 +90,12 @@ def run_test(
     for folder in filter(None, (work_dir, show_dir)):
         folder.mkdir(parents=True, exist_ok=True)  # a bad path should fail before the work, not after
     records, results = evaluator.records, score_records(evaluator, progress)
-    noted = [(note, record) for record, result in zip(records, results, strict=True) for note in result.notes]
-    for note, count in Counter(note for note, _ in noted).items():
-        first = next(record.image.path.name for own, record in noted if own == note)
-        progress.say(f"Note on {first}{f' and {count - 1:,} more' * (count > 1)}: {note}.")
+    noted = defaultdict(list)
+    for record, result in zip(records, results, strict=True):
+        for note in result.notes:
+            noted[note].append(record.image.path.name)
+    for note, (first, *others) in noted.items():
+        progress.say(f"Note on {first}{f' and {len(others):,} more' * bool(others)}: {note}.")
     metrics = summarise(records, results, evaluator.pipeline.description.score_threshold)
     distributed.run_on_main(lambda: write_scores(data, split, results, metrics, work_dir))
     if show_dir:

@@ -69,6 +69,8 @@ def find_model(path: Path) -> Path:
         return SHIPPED_FILE
     if not path.is_file():
         raise UserError(f"There is no model file {path}. Training writes final.safetensors in its folder.")
+    if path.suffix.lower() == ".onnx":
+        raise UserError(f"{path} is for other programs. For JSRDN, export the model to a .safetensors file.")
     return path
 
 

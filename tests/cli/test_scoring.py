@@ -1,5 +1,6 @@
 """`jsrdn test` scores what `jsrdn predict` writes."""
 
+import itertools
 import json
 import shutil
 
@@ -147,3 +148,17 @@ def test_real_coarse_imagery_keeps_its_score(scored, sample_data, name, f1):
     default, exact = scored(*options), scored(*options, "--precision", "fp32")
     assert default["centre_F1"] > f1
     assert default["centre_F1"] > exact["centre_F1"] - 0.3
+
+
+def test_bands_are_chosen_as_in_predict_or_refused(scored, scenes, tmp_path, refusal):
+    predicted(tmp_path / "data" / "x.tif", 0.8, np.uint16, "--bands", "3,2,1")
+    assert scored("shipped", "--data", tmp_path / "data", "--bands", "3,2,1")["F1"] == 100
+    assert scored("shipped", "--data", tmp_path / "data")["F1"] < 100
+    assert "GeoJSON" in refusal(main(["test", "shipped", "--data", str(scenes), "--bands", "3,2,1"]))
+
+
+def test_overlapping_patches_are_scored_once(scored, sample_data, tmp_path):
+    scored("shipped", "--data", sample_data / "cowc-patches")
+    labels = json.loads((tmp_path / "scores" / "ground_truth.json").read_text())
+    places = np.array([image["file_name"].split(".")[-3:-1] for image in labels["images"]], int)
+    assert len(places) > 5 and min(np.abs(a - b).max() for a, b in itertools.combinations(places, 2)) >= 2

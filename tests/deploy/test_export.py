@@ -38,6 +38,8 @@ def run_onnx(path, pixels):
 def test_onnx_runtime_gives_torchs_image_and_boxes_at_any_size(shipped_in_torch, tmp_path):
     assert export("shipped", tmp_path / "m.onnx") == 0
     assert str(ROOT).encode() not in (tmp_path / "m.onnx").read_bytes()
+    with pytest.raises(jsrdn.UserError, match="for other programs"):
+        jsrdn.load(tmp_path / "m.onnx")
     for lr in (town()[1], town()[1][:53, :87], np.full((5, 9, 3), 99, np.uint8)):
         image, boxes, scores, labels = run_onnx(tmp_path / "m.onnx", lr / 255)
         (exact,) = shipped_in_torch.backend.model([(lr / 255).astype(np.float32)])
@@ -84,6 +86,7 @@ def test_an_exported_checkpoint_answers_as_it_did(tmp_path, options):
     assert any(tensor.dtype == torch.half for tensor in file.tensors.values()) == ("--half" in options)
     model = jsrdn.load(file.path, device="cpu", precision="fp32")
     assert (type(model.backend), file.description.format_version) == (OnnxBackend, 4)
+    assert str(ROOT).encode() not in file.path.read_bytes()
     result = model.predict(then["lr"], score=0)
     np.testing.assert_allclose(result.image.astype(int), then["image"], atol=1)
     if "--sr-only" in options:

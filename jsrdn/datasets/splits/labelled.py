@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from jsrdn.datasets.records import Record
+from jsrdn.datasets.records import Record, SplitData
 from jsrdn.errors import UserError
 from jsrdn.structures import Window
 
@@ -126,3 +126,13 @@ def without_overlap(records: list[Record]) -> list[Record]:
             taken[record.scene, x, y].append(ground)
         kept.append(record)
     return kept
+
+
+def pooled(data: SplitData, name: str) -> SplitData:
+    """All records as one split. Those of several are numbered anew, since their ids may repeat."""
+    records = without_overlap(data.records)
+    if len(data.splits) > 1:
+        records = [replace(record, image_id=number) for number, record in enumerate(records, 1)]
+    return replace(
+        data, splits={name: records}, category_ids={name: next(iter(data.category_ids.values()), {})}
+    )
