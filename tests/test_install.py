@@ -59,13 +59,18 @@ def test_what_needs_the_extra_says_so_in_one_line(scene, command):
     assert 'pip install ".[train]"' in result.stderr
 
 
-def test_a_missing_libgl_is_named_with_its_package(tmp_path):
-    (tmp_path / "cv2.py").write_text("raise ImportError('libGL.so.1: cannot open shared object file')")
+@pytest.mark.parametrize(
+    ("module", "library", "package"), [("cv2", "libGL", "libgl1"), ("rasterio", "libexpat", "libexpat1")]
+)
+def test_a_missing_system_library_is_named_with_its_package(tmp_path, module, library, package):
+    (tmp_path / f"{module}.py").write_text(
+        f"raise ImportError('{library}.so.1: cannot open shared object file')"
+    )
     result = subprocess.run(
         [sys.executable, "-m", "jsrdn", "demo"], capture_output=True, text=True, cwd=tmp_path
     )
     assert (result.returncode, len(result.stderr.splitlines())) == (2, 1)
-    assert "apt-get install libgl1" in result.stderr
+    assert f"apt-get install {package}" in result.stderr
 
 
 @pytest.mark.skipif(not os.environ.get("JSRDN_TEST_INSTALL"), reason="JSRDN_TEST_INSTALL is not set")

@@ -10,7 +10,10 @@ from pathlib import Path
 
 from jsrdn.errors import UserError
 
-SYSTEM_PACKAGES = {"libGL": "libgl1", "libglib": "libglib2.0-0", "libgthread": "libglib2.0-0"}
+# What OpenCV and rasterio link against, by Debian's names. Bare server images lack them.
+SYSTEM_PACKAGES = dict.fromkeys(("libGL", "libglib", "libgthread"), "libgl1 libglib2.0-0") | {
+    "libexpat": "libexpat1"
+}
 
 
 def thread_count() -> int:
@@ -45,9 +48,9 @@ def needs_train_extra(who: str) -> Iterator[None]:
             'In the project folder, run: pip install ".[train]"'
         ) from error
     except ImportError as error:
-        if package := next((p for name, p in SYSTEM_PACKAGES.items() if name in str(error)), None):
-            raise UserError(
-                f"OpenCV needs the system package {package}. "
-                "On Debian or Ubuntu, run: apt-get install libgl1 libglib2.0-0"
-            ) from error
+        for library, packages in SYSTEM_PACKAGES.items():
+            if library in str(error):
+                raise UserError(
+                    f"The system library {library} is missing. On Debian, run: apt-get install {packages}"
+                ) from error
         raise

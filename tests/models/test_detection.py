@@ -8,8 +8,10 @@ import torch
 from mmengine.config import Config
 from safetensors.torch import save_file
 
+from jsrdn.config.loading import load_settings
 from jsrdn.errors import UserError
 from jsrdn.models.detection import DetectorBridge
+from jsrdn.models.detection.neck import FinestLevel
 from jsrdn.structures import Objects
 
 STOCK_CONFIGS = Path(mmdet.__file__).parent / ".mim" / "configs"
@@ -144,3 +146,15 @@ def test_an_op_that_is_not_supplied_names_itself():
 
     with pytest.raises(UserError, match=r"'softnms'.*Install mmcv"):
         soft_nms(torch.rand(2, 4), torch.rand(2))
+
+
+def test_a_part_of_the_users_may_read_its_own_keys():
+    class MyNeck(FinestLevel):
+        pass
+
+    config = load_settings(Path("jsrdn_fast.py")).model.detector
+    config["test_cfg"]["my_key"] = 1
+    with pytest.raises(UserError, match="my_key"):
+        DetectorBridge(config, 1)
+    config["neck"]["type"] = MyNeck
+    assert DetectorBridge(config, 1).net.test_cfg.my_key == 1

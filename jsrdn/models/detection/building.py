@@ -23,7 +23,7 @@ _USAGE_KEYS = {
     *("update_iter_interval", "stage_loss_weights", "mask_size", "mask_thr_binary", "pos_radius"),
     *("nms", "nms_pre", "nms_post", "nms_thr", "nms_across_levels", "max_num", "max_per_img", "score_thr"),
     *("conf_thr", "min_bbox_size", "score_voting", "topk", "corner_topk", "local_maximum_kernel"),
-    *("distance_threshold", "nms_cfg", "iou_thr", "top_k"),
+    *("distance_threshold", "max_num_grid", "iou_thr", "top_k"),
 }
 _NMS_KEYS = {
     *("iou_threshold", "score_threshold", "offset", "max_num", "class_agnostic", "split_thr"),
