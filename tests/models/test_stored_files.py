@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 from paths import STORED_FILES
 
+import jsrdn
 from jsrdn.config.loading import load_settings
 from jsrdn.deploy.hardware import Hardware
 from jsrdn.engine.checkpoint import load_checkpoint
 from jsrdn.engine.optimizers import build_optimizers
 from jsrdn.engine.setup import build_trainer
 from jsrdn.engine.testing import load_model
+from jsrdn.inference.backends.onnx_runtime import OnnxBackend
 from jsrdn.models.model_file import ModelFile
 
 FORMAT_1 = STORED_FILES / "format_1"
@@ -56,3 +58,12 @@ def test_a_stored_checkpoint_restores_training(folder):
     )
     for wrapper in optimizers.values():
         assert len(wrapper.optimizer.state) == len(wrapper.optimizer.param_groups[0]["params"])
+
+
+def test_a_format_4_model_answers_from_its_graphs_as_its_source_did():
+    model = jsrdn.load(STORED_FILES / "format_4" / "final.safetensors", device="cpu", precision="fp32")
+    then = np.load(FORMAT_1 / "answer.npz")
+    now = model.predict(then["lr"], score=0)
+    assert (type(model.backend), model.description.format_version) == (OnnxBackend, 4)
+    np.testing.assert_allclose(now.image.astype(int), then["image"], atol=1)
+    np.testing.assert_allclose(now.boxes[0] * 4, then["best_box"], atol=0.01)
