@@ -16,6 +16,7 @@ from jsrdn.config.schema import DataSource
 from jsrdn.datasets.readers import read_data
 from jsrdn.datasets.records import Record, SplitData
 from jsrdn.evaluation.coco_export import coco_labels
+from jsrdn.structures import box_centres
 
 TIMES = 10
 
@@ -40,7 +41,7 @@ def write_mosaic(records: list[Record], side: int, folder: Path) -> int:
         window = record.bounds._replace(width=min(step, side - x), height=min(step, side - y))
         scene.paste(Image.fromarray(record.image.read(window)[0]), (x, y))
         boxes = record.objects.boxes[window.holds_centres(record.objects.boxes)]
-        for centre in (boxes[:, :2] + boxes[:, 2:]) / 2 - window[:2] + np.array([x, y]):
+        for centre in box_centres(boxes) - window[:2] + np.array([x, y]):
             dots.putpixel(centre.astype(int).tolist(), (255, 0, 0, 255))
         cars += len(boxes)
     scene.save(folder / "scene.png", compress_level=1)

@@ -42,7 +42,6 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _table(hardware: str, rows: list[dict[str, Any]]) -> Table:
-
     figures = (Column(heading, justify="right") for heading in ("pixels/s", "ratio", "GB"))
     caption = "A ratio is over the first row of its work. GB is peak memory."
     table = Table("", *figures, "", title=hardware, caption=caption, box=None)

@@ -29,7 +29,6 @@ PERCENTILES = (5, 50, 95)
 
 
 def run(args: argparse.Namespace) -> None:
-
     if args.work_dir and (args.work_dir / SHEET).exists():
         raise UserError(f"{args.work_dir / SHEET} exists. Choose another --work-dir.")
     findings = Findings(keep_going=True)
@@ -52,7 +51,6 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _check(args: argparse.Namespace, findings: Findings) -> None:
-
     options = {"data.root": str(args.data)} | ({} if args.gsd is None else {"data.gsd": args.gsd})
     settings = load_settings(args.config or Path("jsrdn_fast.py"), options)
     if args.config:
@@ -72,7 +70,6 @@ def _check(args: argparse.Namespace, findings: Findings) -> None:
 
 
 def _print_boxes(data: SplitData, scale: int) -> None:
-
     table = Table(
         "split",
         "class",
@@ -97,7 +94,6 @@ def _print_boxes(data: SplitData, scale: int) -> None:
 
 
 def _draw(data: SplitData, scale: int, args: argparse.Namespace) -> Path:
-
     figure = contact_sheet(data, scale)
     with (
         work_folder(args.work_dir, WORK_DIRS / "check-data") as folder,

@@ -19,7 +19,6 @@ SCENES = {"train": 48, "val": 6, "test": 10}
 
 
 def run(args: argparse.Namespace) -> None:
-
     work_dir = args.work_dir or numbered_folder(WORK_DIRS / "demo")
     if work_dir.exists() and any(work_dir.iterdir()):
         raise UserError(f"{work_dir} is not empty. Choose another --work-dir.")

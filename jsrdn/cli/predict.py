@@ -34,7 +34,6 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _scenes(inputs: list[Path]) -> dict[Path, str]:
-
     # A folder without images stays in the list, to be reported like any other bad input.
     return result_names([scene for path in inputs for scene in (path.is_dir() and scenes_in(path)) or [path]])
 

@@ -18,7 +18,6 @@ from jsrdn.utils.files import locked
 
 
 def run(args: argparse.Namespace) -> None:
-
     path = find_config(args.study)
     study = load_study(path)
     if args.gsd is not None:

@@ -39,7 +39,6 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _by_config(args: argparse.Namespace, settings: Settings) -> tuple[Evaluator, SplitData, str]:
-
     if (split := args.split or "test") == ALL:
         raise UserError("--split all is for a test without a config. Leave one of them out.")
     file, data = ModelFile.read(args.model), read_data(settings.data, bool(settings.model.detector))
@@ -47,7 +46,6 @@ def _by_config(args: argparse.Namespace, settings: Settings) -> tuple[Evaluator,
 
 
 def _by_model_file(args: argparse.Namespace) -> tuple[Evaluator, SplitData, str]:
-
     if args.model.suffix == ".py":
         raise UserError(f"{args.model} is a config. Give the model file after it.")
     if args.data is None or args.cfg_options:
@@ -67,13 +65,12 @@ def _by_model_file(args: argparse.Namespace) -> tuple[Evaluator, SplitData, str]
     reduction = args.reduce or (1 if about.detector else about.scale)
     if reduction != 1 or not about.detector:  # the image scores need one range for all images
         data = data.with_bands(measure_bands(data, None))
-    return model_evaluator(model, data, split, reduction), data, split
+    return model_evaluator(model, model.path, data, split, reduction), data, split
 
 
 def score_with_progress(
     evaluator: Evaluator, data: SplitData, split: str, work_dir: Path, show_dir: Path | None
 ) -> None:
-
     print_pairings(data.pairings)
     with TerminalProgress() as progress:
         metrics = run_test(evaluator, data, split, work_dir, show_dir, progress)

@@ -18,7 +18,6 @@ from jsrdn.utils.files import numbered_folder
 
 
 def run(args: argparse.Namespace) -> None:
-
     settings = settings_from(args, {"seed": args.seed, "data.gsd": args.gsd})
     if args.iters:
         settings.schedule = settings.schedule.rescaled(args.iters)
@@ -35,7 +34,6 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _read_starts(args: argparse.Namespace, settings: Settings) -> dict[Network, ModelFile]:
-
     starts: dict[Network, ModelFile] = {}
     if args.init:
         file = ModelFile.read(args.init)
@@ -54,7 +52,6 @@ def train_with_progress(
     resume: bool = False,
     starts: dict[Network, ModelFile] | None = None,
 ) -> dict[str, float]:
-
     print_data(data, settings.data)
     console.print(f"Work folder: {work_dir}")
     with TerminalProgress() as progress:

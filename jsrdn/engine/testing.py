@@ -18,7 +18,7 @@ from jsrdn.errors import UserError
 from jsrdn.evaluation.lpips import LPIPS
 from jsrdn.evaluation.metric import Evaluator, RecordResult, summarise
 from jsrdn.inference.model_format import require_bands
-from jsrdn.inference.predictor import Predictor
+from jsrdn.inference.pipeline import Pipeline
 from jsrdn.inference.scaling import same_units
 from jsrdn.models.model_file import ModelFile
 from jsrdn.models.sr_detector import SRDetector
@@ -37,8 +37,8 @@ def config_evaluator(
     """With the networks as the config builds them, in torch."""
     hardware = Hardware.choose(settings.runtime)
     model = load_model(settings, file, hardware)
-    predictor = Predictor(TorchBackend(model, hardware), file.description, file.path)
-    evaluator = model_evaluator(predictor, data, split, settings.data.test_reduce)
+    pipeline = Pipeline(TorchBackend(model, hardware), file.description)
+    evaluator = model_evaluator(pipeline, file.path, data, split, settings.data.test_reduce)
     if settings.data.test_degrade:
         evaluator.degrade = Degradation(settings.data.test_degrade, "data.test_degrade")
     try:
@@ -49,24 +49,26 @@ def config_evaluator(
     return evaluator
 
 
-def model_evaluator(model: Predictor, data: SplitData, split: str, reduction: float | None) -> Evaluator:
-    about = model.description
+def model_evaluator(
+    pipeline: Pipeline, path: Path, data: SplitData, split: str, reduction: float | None
+) -> Evaluator:
+    """`path` is the model's file, for messages."""
+    about = pipeline.description
     ours, theirs = data.bands, about.band_ranges
-    require_bands(model.path, about, len(ours), f"the images in {data.root}")
+    require_bands(path, about, len(ours), f"the images in {data.root}")
     if same_units(ours, theirs):
         # It is the peak of the image scores, which can then be compared between data sets.
         data = data.with_bands(replace(ours, value_range=theirs.value_range))
     elif not about.detector:
         raise UserError(
-            f"{model.path} was trained on values up to {theirs.peak:.4g}, but those in {data.root} reach "
+            f"{path} was trained on values up to {theirs.peak:.4g}, but those in {data.root} reach "
             f"{ours.peak:.4g}. Convert them to its units with gdal_translate -scale, or train on this data."
         )
     if not about.detector and reduction not in (None, about.scale):
-        raise UserError(f"{model.path} has no detector, so only --reduce {about.scale} gives it a score.")
+        raise UserError(f"{path} has no detector, so only --reduce {about.scale} gives it a score.")
     records = data.split(split, with_boxes=bool(about.detector))
-    return Evaluator(
-        model, records, _match_classes(model, data, records) if about.detector else None, reduction
-    )
+    labels = _match_classes(about.classes, path, data, records) if about.detector else None
+    return Evaluator(pipeline, records, labels, reduction)
 
 
 def score_records(evaluator: Evaluator, progress: Progress = SILENT) -> list[RecordResult]:
@@ -105,15 +107,14 @@ def run_test(
     return metrics
 
 
-def _match_classes(model: Predictor, data: SplitData, records: list[Record]) -> np.ndarray:
+def _match_classes(known: list[str], path: Path, data: SplitData, records: list[Record]) -> np.ndarray:
     """For each class of the model, the data's class of that name, or -1."""
-    known = model.description.classes
     if len(known) == len(data.classes) == 1:
         return np.array([0])  # "car" in one set is "vehicle" in the next
     present = {data.classes[label] for record in records for label in record.objects.labels}
     if unknown := sorted(present - set(known)):
         raise UserError(
-            f"{data.root} has boxes of '{unknown[0]}', but {model.path} knows only: {', '.join(known)}. "
+            f"{data.root} has boxes of '{unknown[0]}', but {path} knows only: {', '.join(known)}. "
             "Rename the class, or train on this data."
         )
     return np.array([data.classes.index(name) if name in data.classes else -1 for name in known])

@@ -64,7 +64,7 @@ class Evaluator:
 
     def _quality_sums(self, index: int, scene: Scene, tile: TileResult) -> tuple[Sums, Sums]:
         """The model's and bicubic's, each of the values that `predict` would write."""
-        if (read := scene.read(scene.image, tile.window)) is None:
+        if tile.sr is None:
             return {}, {}
         record, scale = self.records[index], self.pipeline.description.scale
         bands, key = record.bands, (scene.image, tile.window, tile.core, record.bands, self.lpips is None)
@@ -72,7 +72,9 @@ class Evaluator:
         def pixels(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
             return bands.scaled(fill_holes(values, valid).astype(scene.image.layout.dtype))
 
-        outputs = [tile.sr] if key in self.bicubic else [tile.sr, enlarge_pixels(read[0], scale)]
+        outputs = [tile.sr]
+        if key not in self.bicubic and (read := scene.read(scene.image, tile.window)):
+            outputs.append(enlarge_pixels(read[0], scale))
         written = [scene.restored(tile.window, output, scale) for output in outputs]
         images = [pixels(*each) for each in written]
         hr, valid, _ = record.read(tile.window.enlarged(scale).shifted(*record.bounds[:2]), scale)

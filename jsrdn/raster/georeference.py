@@ -48,7 +48,7 @@ class Georeference:
 
     def outline(self, window: Window, frame: "Georeference") -> shapely.Geometry:
         """The ground of `window` in the pixels of `frame`."""
-        box = shapely.box(window.x, window.y, window.right, window.bottom)
+        box = shapely.box(*window.corners)
         points = self.to(frame, shapely.get_coordinates(box.segmentize(max(window[2:]) / OUTLINE_POINTS)))
         return shapely.make_valid(shapely.Polygon(points)) if np.isfinite(points).all() else shapely.Polygon()
 

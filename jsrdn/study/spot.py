@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from jsrdn.datasets.records import Record
-from jsrdn.structures import Objects, Window, longer_sides
+from jsrdn.structures import Objects, Window, box_centres, longer_sides
 
 SIDE = 288  # HR pixels
 PROBES = 4  # places a side that are looked at in an image without boxes
@@ -43,7 +43,7 @@ def busiest_spot(records: list[Record], grid: int) -> Spot:
     candidates = []
     for index, record in enumerate(records):
         if len(boxes := record.objects.boxes[~record.objects.crowd]):
-            centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+            centres = box_centres(boxes)
             near = KDTree(centres).query_ball_point(centres, SIDE / 2, p=np.inf, return_length=True)
             candidates.append((near.max(), index, centres[near.argmax()]))
     if not candidates:
