@@ -126,6 +126,9 @@ class Bands:
     def peak(self) -> float:
         return float(np.abs(self.value_range).max())
 
+    def as_eight_bit(self) -> "Bands":
+        return replace(self, value_range=((0, 255),) * len(self))
+
     def scaled(self, stored: np.ndarray) -> np.ndarray:
         """From a file's values to pixels. What lies beyond the range is kept."""
         if self.eight_bit and stored.dtype == np.uint8:
@@ -158,18 +161,30 @@ class Objects:
     labels: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     crowd: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
     long: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))  # lorries and buses
+    # N×4×2, around each object and never clipped. NaN where a label has only its upright box.
+    corners: np.ndarray = field(default_factory=lambda: np.zeros((0, 4, 2)))
 
     @classmethod
-    def of(cls, boxes: object, labels: object = 0, crowd: object = False, long: object = False) -> Self:
+    def of(
+        cls,
+        boxes: object,
+        labels: object = 0,
+        crowd: object = False,
+        long: object = False,
+        corners: object = np.nan,
+    ) -> Self:
         array = np.array(boxes, np.float64).reshape(-1, 4)
-        flags = (np.full(len(array), flag, bool) for flag in (crowd, long))
-        return cls(array, np.full(len(array), labels, np.int64), *flags)
+        crowds, longs = (np.full(len(array), flag, bool) for flag in (crowd, long))
+        points = np.full((len(array), 4, 2), corners if len(array) else np.nan, np.float64)
+        return cls(array, np.full(len(array), labels, np.int64), crowds, longs, points)
 
     def __len__(self) -> int:
         return len(self.boxes)
 
     def __getitem__(self, keep: np.ndarray) -> Self:
-        return type(self)(self.boxes[keep], self.labels[keep], self.crowd[keep], self.long[keep])
+        return type(self)(
+            self.boxes[keep], self.labels[keep], self.crowd[keep], self.long[keep], self.corners[keep]
+        )
 
     @property
     def count(self) -> int:
@@ -183,7 +198,13 @@ class Objects:
         return replace(self, boxes=boxes)[box_areas(boxes) > needed]
 
     def shifted(self, x: float, y: float) -> Self:
-        return replace(self, boxes=self.boxes + np.array([x, y, x, y]))
+        return replace(
+            self, boxes=self.boxes + np.array([x, y, x, y]), corners=self.corners + np.array([x, y])
+        )
+
+    def scaled(self, across: float, down: float) -> Self:
+        zoom = np.array([across, down])
+        return replace(self, boxes=self.boxes * np.tile(zoom, 2), corners=self.corners * zoom)
 
 
 class Detections(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from jsrdn import Device, Precision, __version__
 
-DATA_HELP = "a COWC, COCO, YOLO or GeoTIFF and GeoJSON folder; for SR alone, also hr/ and lr/ or plain images"
+DATA_HELP = "a folder of images and their labels; for SR alone, also hr/ and lr/ or plain images"
 CONFIG_HELP = "a config file, or the name of a packaged one"
 MODEL_HELP = "a model file, a checkpoint, or the word 'shipped'"
 
@@ -38,6 +38,7 @@ SHARED: dict[str, Any] = {
         "metavar": "3,2,1",
         "help": "red, green and blue, or the model's bands",
     },
+    "--class-field": {"metavar": "NAME", "help": "the field of GIS labels that holds the class, or 'none'"},
     "--device": {"choices": get_args(Device), "default": "auto"},
     "--precision": {"choices": get_args(Precision), "default": "auto"},
 }
@@ -56,7 +57,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     words = "Sharpen scenes of any size and find the vehicles in them. Needs no training."
     add = command("predict", words, "--model --gsd --bands --device --precision")
-    add("inputs", type=Path, nargs="+", metavar="INPUT", help="GeoTIFF, VRT, JPEG 2000, PNG, JPEG or folder")
+    add("inputs", type=Path, nargs="+", metavar="INPUT", help="a raster, a picture or a folder of them")
     add("--out", **FOLDER, required=True, help="the folder for the results")
     add("--score", type=float, metavar="X", help="the lowest score of a box (default: the model's)")
     add("--no-image", **FLAG, help="write the boxes alone")
@@ -64,14 +65,14 @@ def build_parser() -> argparse.ArgumentParser:
     add("--tile", **COUNT, help="input pixels on a side of a tile; fewer need less memory")
 
     words = "Say what a data folder holds, draw some of it, and find what would make a result wrong."
-    add = command("check-data", words, "--gsd --work-dir")
+    add = command("check-data", words, "--gsd --class-field --work-dir")
     add("data", **FOLDER, help=DATA_HELP)
     add("--config", type=Path, help="read the folder as this config would")
     add("--scale", **COUNT, help="of the reduction (default: 4, or the pairs')")
     add("--all", **FLAG, help="list every finding, not only the first")
 
     words = "Train a model: a warm-up, then SR and detector together."
-    add = command("train", words, "--data --cfg-options --iters --work-dir --gsd")
+    add = command("train", words, "--data --cfg-options --iters --work-dir --gsd --class-field")
     add("config", type=Path, help=CONFIG_HELP)
     add("--seed", type=int, metavar="N", help="default: the config's")
     add("--resume", **FLAG, help="go on from the work folder's checkpoint")
@@ -79,7 +80,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--init-detector", type=Path, metavar="MODEL", help="take the detector from this file")
 
     words = "Score a model on labelled images: its boxes, its counts, and its SR image beside bicubic's."
-    add = command("test", words, "--data --cfg-options --gsd --bands --device --precision")
+    add = command("test", words, "--data --cfg-options --gsd --bands --class-field --device --precision")
     add("config", type=Path, metavar="[config]", help=f"{CONFIG_HELP}; without one, images are not reduced")
     add("model", type=Path, help=MODEL_HELP).required = False  # nargs="?" allows no option between the two
     add("--split", choices=["val", "test", "all"], help="default: test")

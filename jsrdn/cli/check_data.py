@@ -15,7 +15,6 @@ from jsrdn.datasets.checks.findings import Findings
 from jsrdn.datasets.checks.inspection import inspect
 from jsrdn.datasets.readers import read_data
 from jsrdn.datasets.readers.folder import Folder
-from jsrdn.datasets.readers.geojson import SUFFIX
 from jsrdn.datasets.records import SplitData
 from jsrdn.errors import UserError
 from jsrdn.structures import longer_sides
@@ -51,12 +50,13 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _check(args: argparse.Namespace, findings: Findings) -> None:
-    options = {"data.root": str(args.data)} | ({} if args.gsd is None else {"data.gsd": args.gsd})
+    flags = {"data.root": str(args.data), "data.gsd": args.gsd, "data.class_field": args.class_field}
+    options = {key: value for key, value in flags.items() if value is not None}
     settings = load_settings(args.config or Path("jsrdn_fast.py"), options)
     if args.config:
         needs_boxes = bool(settings.model.detector)
     else:
-        needs_boxes = args.data.is_dir() and any(p.suffix.lower() == SUFFIX for p in Folder(args.data).files)
+        needs_boxes = args.data.is_dir() and bool(Folder(args.data, findings).label_files)
     data = read_data(settings.data, needs_boxes, findings)
     print_data(data, settings.data)
     stored = (round(record.image.width / record.lr.width) for record in data.records if record.lr)

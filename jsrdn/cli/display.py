@@ -24,7 +24,7 @@ def print_data(data: SplitData, settings: DataSettings) -> None:
         console.print(
             "  data.overfit is set: val is the training images, so its scores show only that the model learns"
         )
-    if data.bands != RGB:
+    if data.bands != RGB and settings.values_for(bool(data.classes)) == "fixed":
         ranges = ", ".join(f"{low:.4g} to {high:.4g}" for low, high in data.bands.value_range)
         console.print(f"  bands: {len(data.bands)}, scaled to 0–1 from {ranges}")
         rgb = ", ".join(str(band + 1) for band in data.bands.rgb)

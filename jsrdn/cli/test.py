@@ -10,12 +10,13 @@ from jsrdn.cli.runs import settings_from, work_folder
 from jsrdn.config.schema import DataSource, Settings
 from jsrdn.datasets.bands import measure_bands
 from jsrdn.datasets.checks.findings import Findings
+from jsrdn.datasets.checks.footprints import trained_on
 from jsrdn.datasets.readers import read_data, read_folder, split_data
-from jsrdn.datasets.readers.geojson import LAYOUT as GEOJSON
+from jsrdn.datasets.readers.layers import LAYOUTS as VECTOR_LAYOUTS
 from jsrdn.datasets.records import SplitData
 from jsrdn.datasets.splits.labelled import pooled
 from jsrdn.engine import distributed
-from jsrdn.engine.testing import config_evaluator, model_evaluator, run_test
+from jsrdn.engine.testing import config_evaluator, model_evaluator, refuse_trained_ground, run_test
 from jsrdn.errors import UserError, first_line
 from jsrdn.evaluation.metric import Evaluator
 from jsrdn.inference.model_format import SHIPPED_FILE
@@ -28,6 +29,7 @@ def run(args: argparse.Namespace) -> None:
     if args.model is None:
         args.config, args.model = None, args.config
     flags = {"data.gsd": args.gsd, "data.test_reduce": args.reduce, "data.rgb_bands": args.bands}
+    flags["data.class_field"] = args.class_field
     flags |= {
         f"runtime.{key}": vars(args)[key] for key in ("device", "precision") if vars(args)[key] != "auto"
     }
@@ -52,20 +54,33 @@ def _by_model_file(args: argparse.Namespace) -> tuple[Evaluator, SplitData, str]
         raise UserError("A test without a config needs --data DIR, and takes no --cfg-options.")
     model = load(args.model, device=args.device, precision=args.precision)
     try:
-        source = DataSource(root=args.data, gsd=args.gsd, rgb_bands=args.bands, test_reduce=args.reduce)
+        source = DataSource(
+            root=args.data,
+            gsd=args.gsd,
+            rgb_bands=args.bands,
+            class_field=args.class_field,
+            test_reduce=args.reduce,
+        )
     except ValueError as error:
         raise UserError(f"An option is wrong: {first_line(error)}. See jsrdn test --help.") from error
     about = model.description
     data = read_folder(source, bool(about.detector), Findings())
-    if args.bands and data.layout != GEOJSON:
-        raise UserError(f"--bands is for GeoJSON labels, and {data.root} is {data.layout}. Leave it out.")
+    if args.bands and data.layout not in VECTOR_LAYOUTS:
+        raise UserError(
+            f"--bands is for GeoJSON and other GIS labels, and {data.root} is {data.layout}. Leave it out."
+        )
     # Another model may have trained on this folder, so only what training would hold out is scored.
     split = args.split or (ALL if model.path == SHIPPED_FILE and list(data.splits) == ["train"] else "test")
     data = pooled(data, ALL) if split == ALL else split_data(data, Findings())
     reduction = args.reduce or (1 if about.detector else about.scale)
     if reduction != 1 or not about.detector:  # the image scores need one range for all images
         data = data.with_bands(measure_bands(data, None))
-    return model_evaluator(model, model.path, data, split, reduction), data, split
+    evaluator = model_evaluator(model, model.path, data, split, reduction)
+    if args.split != ALL:
+        refuse_trained_ground(about, model.path, evaluator.records, split)
+    elif seen := trained_on(evaluator.records, about.trained_on):
+        console.print(f"The model was trained on {len(seen):,} of these images: the scores are not held out.")
+    return evaluator, data, split
 
 
 def score_with_progress(

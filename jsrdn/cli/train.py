@@ -18,7 +18,9 @@ from jsrdn.utils.files import numbered_folder
 
 
 def run(args: argparse.Namespace) -> None:
-    settings = settings_from(args, {"seed": args.seed, "data.gsd": args.gsd})
+    settings = settings_from(
+        args, {"seed": args.seed, "data.gsd": args.gsd, "data.class_field": args.class_field}
+    )
     if args.iters:
         settings.schedule = settings.schedule.rescaled(args.iters)
     default = WORK_DIRS / args.config.stem

@@ -16,6 +16,7 @@ from pydantic import (
 
 from jsrdn import Device, Precision
 from jsrdn.errors import suggest
+from jsrdn.inference.model_format import Values
 from jsrdn.limits import MAX_SCALE
 
 Part = dict[str, Any]
@@ -87,6 +88,7 @@ class DataSource(Section):
     gsd: PositiveFloat | None = None
     resample: Resample | None = None
     rgb_bands: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
+    class_field: str | None = None
     overfit: PositiveInt | None = None
     test_degrade: list[Part] = []
     test_reduce: Annotated[float, Field(ge=1, le=MAX_SCALE)] | None = None  # None: the model's scale
@@ -103,6 +105,11 @@ class DataSettings(DataSource):
     degrade: list[Part] = []
     direct: Share = 0.0
     corruption: Corruption | None = None
+    values: Values | None = None
+
+    def values_for(self, has_boxes: bool) -> Values:
+        """Unless `values` says otherwise, objects are sought at any exposure, and radiometry is kept."""
+        return self.values or ("evened" if has_boxes else "fixed")
 
 
 class StepDecay(Section):

@@ -7,13 +7,18 @@ import numpy as np
 
 from jsrdn.datasets.records import Record, SplitData
 from jsrdn.errors import UserError
-from jsrdn.inference.scaling import PERCENTILES
+from jsrdn.raster.exposure import evened_range
 from jsrdn.raster.image import Image
+from jsrdn.raster.opening import opened
+from jsrdn.raster.resample import fill_holes
+from jsrdn.raster.survey import sample_blocks
 from jsrdn.structures import Bands
 
+PERCENTILES = (0.1, 99.9)
+GLARE = 3  # evened ranges above white or below black
 PROBE_SIDE = 64
 PROBES_IN_ALL = 1024
-SAMPLED_VALUES = 2**22
+SAMPLED_VALUES, SAMPLED_BLOCKS = 2**22, 512
 # Snow is not this much brighter than water, but reflectance × 10,000 is, beside reflectance.
 OTHER_UNITS = 500
 
@@ -27,6 +32,7 @@ def measure_bands(data: SplitData, rgb_bands: Sequence[int] | None) -> Bands:
     _refuse_mixed(
         tagged, "band order", lambda image: f"RGB in {[band + 1 for band in image.layout.rgb or ()]}"
     )
+    _refuse_mixed_scale_tags(data)
     count = images[0].bands
     if rgb_bands and max(rgb_bands) > count:
         raise UserError(
@@ -37,11 +43,13 @@ def measure_bands(data: SplitData, rgb_bands: Sequence[int] | None) -> Bands:
     return Bands(ranges, rgb or tuple(min(band, count - 1) for band in range(3)))
 
 
-def _refuse_mixed(images: Sequence[Image], what: str, key: Callable[[Image], object]) -> None:
+def _refuse_mixed(
+    images: Sequence[Image], what: str, key: Callable[[Image], object], option: str = ""
+) -> None:
     if odd := next((image for image in images if key(image) != key(images[0])), None):
         raise UserError(
             f"{images[0].path} and {odd.path} differ in {what}: {key(images[0])} and {key(odd)}. "
-            "Convert one of them with gdal_translate, or remove it."
+            f"Convert one of them with gdal_translate{option}, or remove it."
         )
 
 
@@ -71,4 +79,23 @@ def _sample(record: Record, records: int) -> np.ndarray:
     """Pixel × band. The more records there are, the less is read of each."""
     windows = record.bounds.probes(max(2, math.isqrt(PROBES_IN_ALL // records)), PROBE_SIDE)
     step = math.ceil(records * sum(w.width * w.height for w in windows) * record.image.bands / SAMPLED_VALUES)
-    return np.vstack([stored[valid][::step] for stored, valid in map(record.image.read, windows)])
+    probes = [record.image.read(window) for window in windows]
+    values = np.vstack([stored[valid][::step] for stored, valid in probes])
+    blocks = np.vstack([sample_blocks(fill_holes(*probe), probe[1])[0] for probe in probes])
+    if not len(blocks):
+        return values
+    # A glint or a cloud is no reason to show the ground to the network in a small part of its range.
+    low, high = evened_range(blocks[:: math.ceil(len(blocks) / SAMPLED_BLOCKS)]).T
+    return values[(np.abs(values - values.clip(low, high)) <= GLARE * (high - low)).all(axis=1)]
+
+
+def _refuse_mixed_scale_tags(data: SplitData) -> None:
+    """One range for all files needs their stored values to mean the same. A pair has LR's values."""
+
+    def tags(image: Image) -> list[tuple[float, float]]:
+        with opened(image.path) as file:
+            return [(file.scales[number - 1], file.offsets[number - 1]) for number in image.layout.numbers]
+
+    images = [record.lr or record.image for record in data.records]
+    deep = {image: tags(image) for image in images if not image.layout.eight_bit}
+    _refuse_mixed(list(deep), "scale and offset tags", lambda image: deep[image], " -unscale")

@@ -7,11 +7,12 @@ import numpy as np
 from torch.utils.data import Dataset
 
 from jsrdn.config.schema import DataSettings
+from jsrdn.datasets.inputs import evened
 from jsrdn.datasets.records import Record, make_sample
 from jsrdn.datasets.transforms.augment import Degradation, PairedAugmentation
 from jsrdn.datasets.transforms.corruption import corrupted
 from jsrdn.raster.resample import resize
-from jsrdn.structures import Sample, Window
+from jsrdn.structures import Sample, Window, as_float, as_uint8
 
 MIN_VALID = 0.25  # of a crop without objects, or another place is tried
 TRIES = 20
@@ -37,6 +38,8 @@ class RandomCrops(Dataset[Sample]):
         self._grid = math.lcm(scale, settings.crop_scale or 1)
         self._object_totals = np.cumsum([record.objects.count for record in records])
         self._pixel_totals = np.cumsum([record.bounds.width * record.bounds.height for record in records])
+        self._evens = settings.values_for(has_boxes=bool(self._object_totals[-1])) == "evened"
+        self._evened: dict[int, Record] = {}  # measured when first drawn, so that a large set starts at once
         for record in records:
             record.prepare(scale)
 
@@ -54,6 +57,8 @@ class RandomCrops(Dataset[Sample]):
             hr, valid, lr = record.read(window, self.scale)
             if objects.count or valid.sum() >= MIN_VALID * inside.width * inside.height:
                 break
+        if self._evens:
+            hr, lr = as_uint8(as_float(hr)), None if lr is None else as_uint8(as_float(lr))
         hr, valid, lr, objects = self.augment(hr, valid, lr, objects, rng)
         if surround:
             hr, valid = (whole[crop.slices_in(window)] for whole in (hr, valid))
@@ -72,13 +77,20 @@ class RandomCrops(Dataset[Sample]):
         side = round(len(hr) / max(1, DIRECT_REACH * self.scale) ** max(0, rng.uniform(-1, 1)))
         return resize(self.degrade(resize(hr, (side, side)), rng), (len(hr), len(hr)))
 
+    def _record(self, index: int) -> Record:
+        if self._evens and index not in self._evened:
+            # At the crops' scale, so that the rows of a study see the same pixels whatever their own.
+            record = self.records[index] if self.scale > 1 else replace(self.records[index], lr=None)
+            self._evened[index] = evened(record, self.scale if record.lr else self._grid)
+        return self._evened.get(index, self.records[index])
+
     def _choose(self, rng: np.random.Generator) -> tuple[Record, Window]:
         """Most overhead ground is empty, so a share of the crops is placed over an object."""
         grid = self._grid
         side = self.settings.crop * grid
         on_object = self._object_totals[-1] > 0 and rng.random() < self.settings.on_object
         totals = self._object_totals if on_object else self._pixel_totals
-        record = self.records[np.searchsorted(totals, rng.integers(totals[-1]), side="right")]
+        record = self._record(int(np.searchsorted(totals, rng.integers(totals[-1]), side="right")))
         bounds = record.bounds
         if on_object:
             box = rng.choice(record.objects.boxes[~record.objects.crowd])

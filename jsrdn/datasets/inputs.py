@@ -1,17 +1,20 @@
-"""A labelled record as the image that the pipeline is given, in validation and in a test."""
+"""A labelled record as the image that a model is given."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from jsrdn.datasets.records import Record
 from jsrdn.datasets.transforms.augment import Degradation
+from jsrdn.inference.scaling import evened_bands
 from jsrdn.raster.image import FILL_CONTEXT, Image
+from jsrdn.raster.survey import survey
 from jsrdn.raster.views import ImageView, cropped, resized, zoom_between
 from jsrdn.structures import Bands, Window, round_up
 
 DEGRADED_SIDE = 256  # each block of this many pixels has random draws of its own
+EXPOSURE_PROBES, PROBE_SIDE, MIN_BLOCKS = 8, 96, 512
 
 
 @dataclass(frozen=True)
@@ -68,3 +71,14 @@ class DegradedImage(ImageView):
             spoilt = self.degrade(clean, np.random.default_rng([self.seed, block.x, block.y]))
             pixels[block.slices_in(area)] = self.ranges.stored(spoilt)[block.slices_in(around)]
         return pixels[window.slices_in(area)], valid[window.slices_in(area)]
+
+
+def evened(record: Record, scale: int) -> Record:
+    """The record, reading its values as prediction would even them out."""
+    image = model_input(record, scale).image
+    probes = image.bounds.probes(EXPOSURE_PROBES, PROBE_SIDE)
+    # A large scene is sampled, unless most of it is missing.
+    found = survey(image, probes) if len(probes) >= EXPOSURE_PROBES**2 else None
+    if found is None or len(found.blocks) < MIN_BLOCKS:
+        found = survey(image)
+    return replace(record, bands=evened_bands(found, record.bands.rgb))

@@ -1,5 +1,6 @@
 """What every reader yields, so that nothing after it knows the layout."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +32,7 @@ class Record:
     bands: Bands = RGB
     real_hr: bool = True  # or `image` is an enlargement, which SR can neither learn from nor be scored on
     original: Image | None = None  # the file as it is, if `data.resample` has resized it
+    label_file: Path | None = None
 
     @property
     def bounds(self) -> Window:
@@ -145,16 +147,17 @@ class SplitData:
 
     def with_gsd(self, fallback: float | None) -> "SplitData":
         """Gives each record the resolution of its georeferencing, else of its labels, else `fallback`."""
-        splits = {
-            name: [
-                replace(record, gsd=record.image.gsd or record.gsd or fallback or record.usual_gsd)
-                for record in records
-            ]
-            for name, records in self.splits.items()
-        }
-        return replace(self, splits=splits)
+
+        def with_own(record: Record) -> Record:
+            # A pair's two files share units, which one resolution cannot correct.
+            image = record.image if record.lr else record.image.with_gsd(record.gsd or fallback)
+            return replace(record, image=image, gsd=image.gsd or record.gsd or fallback or record.usual_gsd)
+
+        return self.mapped(with_own)
+
+    def mapped(self, change: Callable[[Record], Record]) -> "SplitData":
+        return replace(self, splits={name: list(map(change, part)) for name, part in self.splits.items()})
 
     def with_bands(self, bands: Bands) -> "SplitData":
         """Every record then reads its values on that scale."""
-        splits = {name: [replace(r, bands=bands) for r in records] for name, records in self.splits.items()}
-        return replace(self, splits=splits, bands=bands)
+        return replace(self.mapped(lambda record: replace(record, bands=bands)), bands=bands)

@@ -57,7 +57,9 @@ def standalone_graph(model: SRDetector, description: Description) -> onnx.ModelP
     outputs = ["image", *(BOX_OUTPUTS if model.detector else [])]
     program = _trace(model, predict, {"lr": torch.rand(1, len(model.bands), 45, 70)}, outputs, height_axis=2)
     program.optimize()
-    program.model.metadata_props[METADATA_KEY] = description.model_dump_json(exclude={"geometry"})
+    program.model.metadata_props[METADATA_KEY] = description.model_dump_json(
+        exclude={"geometry", "trained_on"}
+    )
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
     return program.model_proto

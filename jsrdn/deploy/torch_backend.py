@@ -1,5 +1,6 @@
 """A torch model behind the pipeline: for GPUs, validation, and every model that has no graphs."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,6 +26,7 @@ class TorchBackend:
     def __init__(self, model: SRDetector, hardware: Hardware) -> None:
         self.model, self.hardware, self.geometry = model, hardware, model.geometry
         self.precision, self.batch_pixels = hardware.precision, BATCH_PIXELS[hardware.device]
+        self._lock = threading.Lock()  # each call sets the detector's threshold and caps
 
     def enlarge(self, images: np.ndarray) -> np.ndarray:
         with self._running(images) as batch:
@@ -37,7 +39,7 @@ class TorchBackend:
     @contextmanager
     def _running(self, images: np.ndarray) -> Iterator[Tensor]:
         try:
-            with torch.no_grad(), self.hardware.autocast():
+            with self._lock, torch.no_grad(), self.hardware.autocast():
                 yield torch.from_numpy(images).to(self.hardware.device).permute(0, 3, 1, 2)
         except torch.OutOfMemoryError as error:
             raise MemoryError from error

@@ -3,6 +3,7 @@
 import hashlib
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from mmengine.optim import OptimWrapperDict
 from torch import Tensor, nn
@@ -75,6 +76,10 @@ def load_checkpoint(path: Path, trainer: Trainer, optimizers: OptimWrapperDict, 
     training = file.description.training
     if training is None:
         raise UserError(f"{path} is a finished model, not a checkpoint. Start from it with --init.")
+    if file.description.format_version < 5 and isinstance(training.run, dict):
+        # Fills and glints were part of the measured range then, and class names were not normalised.
+        training.run |= {key: run[key] for key in ("value range",) if key in run and key in training.run}
+        training.run["classes"] = [normalize("NFC", name) for name in file.description.classes]
     if difference := first_difference(run, training.run):
         raise UserError(
             f"{path} belongs to another run: {difference}.\n"

@@ -14,7 +14,8 @@ from jsrdn.config.schema import Schedule
 from jsrdn.engine import distributed
 from jsrdn.engine.checkpoint import CHECKPOINT, FINAL, save_checkpoint
 from jsrdn.engine.optimizers import lr_factor
-from jsrdn.models.model_file import ModelFile, describe
+from jsrdn.inference.model_format import Description
+from jsrdn.models.model_file import ModelFile
 from jsrdn.structures import Sample
 from jsrdn.utils.files import write_json
 from jsrdn.utils.progress import Progress
@@ -47,8 +48,8 @@ class SaveHook(Hook):
 
     priority = "VERY_LOW"
 
-    def __init__(self, gsd: float | None, run: Any) -> None:
-        self.gsd, self.run, self.threshold = gsd, run, DEFAULT_THRESHOLD
+    def __init__(self, description: Description, run: Any) -> None:
+        self.description, self.run, self.threshold = description, run, description.score_threshold
         self.metrics: dict[str, float] = {}
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
@@ -57,17 +58,20 @@ class SaveHook(Hook):
 
     def after_train(self, runner: Runner) -> None:
         folder, model = self.checkpoint(runner).parent, runner.model.deployed
-        final = ModelFile(folder / FINAL, describe(model, self.gsd, self.threshold), dict(model.state_dict()))
+        final = ModelFile(folder / FINAL, self._described(), dict(model.state_dict()))
         distributed.run_on_main(final.write)
         distributed.run_on_main(lambda: write_json(folder / "val_metrics.json", self.metrics, indent=2))
 
     def checkpoint(self, runner: Runner) -> Path:
         path, trainer = Path(runner.work_dir, CHECKPOINT), runner.model
-        about = describe(trainer.deployed, self.gsd, self.threshold)
+        about = self._described()
         distributed.run_on_main(
             lambda: save_checkpoint(path, trainer, runner.optim_wrapper, about, runner.iter, self.run)
         )
         return path
+
+    def _described(self) -> Description:
+        return self.description.model_copy(update={"score_threshold": self.threshold})
 
 
 class SampleHook(Hook):

@@ -11,7 +11,7 @@ from jsrdn.deploy.torch_backend import TorchBackend
 from jsrdn.evaluation.metric import Evaluator
 from jsrdn.inference.pipeline import Options
 from jsrdn.raster.resample import repeat_pixels
-from jsrdn.structures import Detections, Prediction, Sample, as_uint8
+from jsrdn.structures import Detections, Prediction, Sample, as_float, as_uint8
 from jsrdn.utils.files import atomic_write
 from jsrdn.visualization.strip import draw_strip
 
@@ -24,7 +24,8 @@ def write_pictures(evaluator: Evaluator, index: int, found: Detections | None, f
         pipeline.backend,
         pipeline.description,
     )
-    bands, scale = job.scene.scaling.bands, about.scale
+    ranges, scale = job.scene.scaling.bands, about.scale
+    bands = ranges.as_eight_bit() if job.scene.scaling.evened else ranges  # an evened scene is a picture
     shown: Any = as_uint8 if bands.eight_bit else np.asarray
     for tile in job.image_pass or ():
         if tile.sr is None or (read := job.scene.read(given.image, tile.window)) is None:
@@ -34,7 +35,9 @@ def write_pictures(evaluator: Evaluator, index: int, found: Detections | None, f
             edges = backend.model([lr], detect=False)[0].edges
         hr = repeat_pixels(lr, scale)
         if given.has_hr:
-            hr = replace(record, bands=bands).read(area.shifted(*record.bounds[:2]), scale)[0]
+            hr = shown(
+                as_float(replace(record, bands=ranges).read(area.shifted(*record.bounds[:2]), scale)[0])
+            )
         objects = replace(record.objects, boxes=given.from_record(record.objects.boxes) * scale)
         if found is not None:
             boxes = given.from_record(found.boxes) * scale

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
 from jsrdn.config.schema import Settings
+from jsrdn.datasets.checks.footprints import trained_on
 from jsrdn.datasets.records import Record, SplitData
 from jsrdn.datasets.transforms.augment import Degradation
 from jsrdn.deploy.hardware import Hardware
@@ -17,7 +19,7 @@ from jsrdn.engine.score_files import write_scores
 from jsrdn.errors import UserError
 from jsrdn.evaluation.lpips import LPIPS
 from jsrdn.evaluation.metric import Evaluator, RecordResult, summarise
-from jsrdn.inference.model_format import require_bands
+from jsrdn.inference.model_format import Description, require_bands
 from jsrdn.inference.pipeline import Pipeline
 from jsrdn.inference.scaling import same_units
 from jsrdn.models.model_file import ModelFile
@@ -39,6 +41,9 @@ def config_evaluator(
     model = load_model(settings, file, hardware)
     pipeline = Pipeline(TorchBackend(model, hardware), file.description)
     evaluator = model_evaluator(pipeline, file.path, data, split, settings.data.test_reduce)
+    evaluator.by_config = True
+    if not settings.data.overfit:
+        refuse_trained_ground(file.description, file.path, evaluator.records, split)
     if settings.data.test_degrade:
         evaluator.degrade = Degradation(settings.data.test_degrade, "data.test_degrade")
     try:
@@ -56,10 +61,10 @@ def model_evaluator(
     about = pipeline.description
     ours, theirs = data.bands, about.band_ranges
     require_bands(path, about, len(ours), f"the images in {data.root}")
-    if same_units(ours, theirs):
+    if about.values == "fixed" and same_units(ours, theirs):
         # It is the peak of the image scores, which can then be compared between data sets.
         data = data.with_bands(replace(ours, value_range=theirs.value_range))
-    elif not about.detector:
+    elif about.values == "fixed" and not about.detector:
         raise UserError(
             f"{path} was trained on values up to {theirs.peak:.4g}, but those in {data.root} reach "
             f"{ours.peak:.4g}. Convert them to its units with gdal_translate -scale, or train on this data."
@@ -69,6 +74,15 @@ def model_evaluator(
     records = data.split(split, with_boxes=bool(about.detector))
     labels = _match_classes(about.classes, path, data, records) if about.detector else None
     return Evaluator(pipeline, records, labels, reduction)
+
+
+def refuse_trained_ground(model: Description, path: Path, records: list[Record], split: str) -> None:
+    if seen := trained_on(records, model.trained_on):
+        more = f" and {len(seen) - 1:,} more of its images" * (len(seen) > 1)
+        raise UserError(
+            f"{path} was trained on the ground of {seen[0].image.path}{more}, so '{split}' is not held out.\n"
+            "Test on the folder as it was in training, or on other places."
+        )
 
 
 def score_records(evaluator: Evaluator, progress: Progress = SILENT) -> list[RecordResult]:
@@ -109,6 +123,7 @@ def run_test(
 
 def _match_classes(known: list[str], path: Path, data: SplitData, records: list[Record]) -> np.ndarray:
     """For each class of the model, the data's class of that name, or -1."""
+    known = [normalize("NFC", name) for name in known]
     if len(known) == len(data.classes) == 1:
         return np.array([0])  # "car" in one set is "vehicle" in the next
     present = {data.classes[label] for record in records for label in record.objects.labels}

@@ -13,6 +13,7 @@ from mmengine.hooks import Hook
 from mmengine.visualization import Visualizer
 
 from jsrdn.config.schema import Network, Settings
+from jsrdn.datasets.checks.footprints import distinct, footprints
 from jsrdn.datasets.crops import RandomCrops, plain_crops
 from jsrdn.datasets.records import SplitData
 from jsrdn.deploy.hardware import Hardware
@@ -28,6 +29,7 @@ from jsrdn.engine.score_files import write_alignment
 from jsrdn.engine.setup import START_FLAGS, build_trainer, load_starts, steps_of
 from jsrdn.errors import UserError
 from jsrdn.evaluation.metric import Evaluator
+from jsrdn.inference.model_format import read_description
 from jsrdn.inference.pipeline import Pipeline
 from jsrdn.models.model_file import ModelFile, describe
 from jsrdn.utils.allocator import keep_freed_memory
@@ -56,23 +58,33 @@ def train(
     resuming, starts, schedule = has_checkpoint(work_dir, resume), starts or {}, settings.schedule
     if len(set(distributed.all_gather(resuming))) > 1:
         raise UserError(f"Only some machines see the checkpoint in {work_dir}. Put it on shared storage.")
+    run, earlier = run_identity(settings, data), read_description(work_dir / CHECKPOINT) if resuming else None
+    # A run goes on with the values that it began with.
+    values = earlier.values if earlier else settings.data.values_for(bool(data.classes))
+    if earlier and values == "fixed" and earlier.bands == len(data.bands):
+        data = data.with_bands(earlier.band_ranges)
+    crop_settings = settings.data.model_copy(update={"values": values})
     train_records, val_records = (
         data.split(name, bool(settings.model.detector)) for name in ("train", "val")
     )
     hardware = Hardware.choose(settings.runtime)
     loaded = START_FLAGS if resuming else starts
-    trainer = build_trainer(settings, data.classes, hardware, data.bands, loaded)
+    bands = data.bands if values == "fixed" else data.bands.as_eight_bit()
+    trainer = build_trainer(settings, data.classes, hardware, bands, loaded)
     keep_freed_memory()
     if not resuming:
         load_starts(trainer.deployed, settings, starts)
     steps, scale = steps_of(settings, trainer.sr_learns), trainer.deployed.sr.scale
     check_run(trainer, data, schedule, steps, "detector" in loaded)
     optimizers = build_optimizers(trainer.parts(), settings.optimizers)
-    saver, first = SaveHook(data.gsd, run_identity(settings, data)), steps.start
+    inherited = [each for file in starts.values() for each in file.description.trained_on]
+    trained_on = (earlier and earlier.trained_on) or distinct([*inherited, *footprints(train_records)])
+    description = describe(trainer.deployed, data.gsd, DEFAULT_THRESHOLD, values, trained_on)
+    saver, first = SaveHook(description, run), steps.start
     if resuming:
         first, saver.threshold = load_checkpoint(work_dir / CHECKPOINT, trainer, optimizers, saver.run)
     crops = RandomCrops(
-        train_records, settings.data, scale, settings.seed, steps.stop * settings.data.batch_size
+        train_records, crop_settings, scale, settings.seed, steps.stop * settings.data.batch_size
     )
     parts: dict[str, Any] = {
         "model": trainer,
@@ -96,15 +108,16 @@ def train(
     if validate:
         for record in val_records:
             record.prepare(scale)  # a bad pair is refused now, and not after the warm-up
-        description = describe(trainer.deployed, data.gsd, DEFAULT_THRESHOLD)
         pipeline = Pipeline(TorchBackend(trainer.deployed, hardware), description)
-        evaluator = Evaluator(pipeline, val_records, np.arange(len(data.classes)), settings.data.test_reduce)
+        evaluator = Evaluator(
+            pipeline, val_records, np.arange(len(data.classes)), settings.data.test_reduce, by_config=True
+        )
         parts |= {
             "val_dataloader": val_records,
             "val_cfg": {"type": ValidationLoop},
             "val_evaluator": evaluator,
         }
-        on_objects = settings.data.model_copy(update={"on_object": 1.0})
+        on_objects = crop_settings.model_copy(update={"on_object": 1.0})
         parts["custom_hooks"].insert(1, SampleHook(plain_crops(val_records, on_objects, scale, SAMPLE_CROPS)))
 
     def claim_folder() -> None:

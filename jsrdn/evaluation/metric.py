@@ -1,5 +1,6 @@
 """All the scores of a split, from what the prediction pipeline makes of each record."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -38,6 +39,7 @@ class Evaluator:
     reduction: float | None = None  # by default the model's scale
     degrade: Degradation | None = None
     lpips: LPIPS | None = None
+    by_config: bool = False  # then an image that states no resolution is HR like the training images
     bicubic: dict[object, Sums] = field(default_factory=dict)  # a cache, which models may share
 
     def input_of(self, index: int) -> ModelInput:
@@ -51,8 +53,14 @@ class Evaluator:
     def score(self, index: int, progress: Progress = SILENT) -> RecordResult:
         record, given = self.records[index], self.input_of(index)
         # Every box is kept, for AP. A weak one never changes a better one, so the rest are `predict`'s.
-        options = Options(gsd=given.gsd, score=0, image=given.has_hr, boxes=self.labels is not None)
+        gsd, own_gsd, notes = given.gsd, self.pipeline.description.gsd, []
+        if gsd is None and own_gsd and self.by_config:
+            gsd = own_gsd * math.sqrt(math.prod(given.zoom))
+            notes = [f"it states no resolution, and counts as HR of the model's {own_gsd:.2g} m: see --gsd"]
+        options = Options(gsd=gsd, score=0, image=given.has_hr, boxes=self.labels is not None)
         job, sums = self.pipeline.plan(given.image, options), list[tuple[Sums, Sums]]()
+        if job.no_search and job.no_search.needs_gsd:
+            raise job.no_search.error(record.image.path)
         found = job.run(lambda tile: sums.append(self._quality_sums(index, job.scene, tile)), progress)
         ours, bicubic = (image_scores([tile[side] for tile in sums]) if sums else {} for side in (0, 1))
         if self.labels is None:
@@ -60,7 +68,7 @@ class Evaluator:
         boxes, labels = record.bounds.clip(given.to_record(found.boxes)), self.labels[found.labels]
         found = Detections(boxes, found.scores, labels).select((labels >= 0) & (box_areas(boxes) > 0))
         grounds = list(measure_ground(record, found, record.gsd)) if record.gsd else []
-        return RecordResult(found, ours, bicubic, grounds, job.notes)
+        return RecordResult(found, ours, bicubic, grounds, notes + job.notes)
 
     def _quality_sums(self, index: int, scene: Scene, tile: TileResult) -> tuple[Sums, Sums]:
         """The model's and bicubic's, each of the values that `predict` would write."""
@@ -72,10 +80,10 @@ class Evaluator:
         def pixels(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
             return bands.scaled(fill_holes(values, valid).astype(scene.image.layout.dtype))
 
-        outputs = [tile.sr]
-        if key not in self.bicubic and (read := scene.read(scene.image, tile.window)):
-            outputs.append(enlarge_pixels(read[0], scale))
-        written = [scene.restored(tile.window, output, scale) for output in outputs]
+        written = [scene.restored(tile.window, tile.sr, scale)]
+        unclipped = replace(scene, scaling=scene.scaling._replace(limits=None))
+        if key not in self.bicubic and (read := unclipped.read(scene.image, tile.window)):
+            written.append(unclipped.restored(tile.window, enlarge_pixels(read[0], scale), scale))
         images = [pixels(*each) for each in written]
         hr, valid, _ = record.read(tile.window.enlarged(scale).shifted(*record.bounds[:2]), scale)
         sample = Sample(pixels(*scene.image.read(tile.window)), hr, valid & written[0][1], Objects())

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from jsrdn.errors import UserError
 from jsrdn.inference.merging import BoxMerger
 from jsrdn.inference.scene import Scene
 from jsrdn.inference.tiling import TiledPass, TileResult
@@ -17,6 +19,19 @@ SEAM_SLACK = 16  # the detector's pixels
 TileSink = Callable[[TileResult], None]
 
 
+class NoSearch(NamedTuple):
+    """Why a model that has a detector did not look for objects."""
+
+    reason: str
+    needs_gsd: bool = False
+
+    def error(self, name: object) -> UserError:
+        remedy = (
+            "Give its metres a pixel with --gsd (gsd= in Python)." if self.needs_gsd else "Use finer imagery."
+        )
+        return UserError(f"No boxes for {name}: {self.reason}. {remedy}")
+
+
 @dataclass(frozen=True)
 class Job:
     """The two passes are one object where the detector takes the scene's own SR image."""
@@ -25,6 +40,7 @@ class Job:
     image_pass: TiledPass | None
     box_pass: TiledPass | None
     notes: list[str]  # what the user should know of this result
+    no_search: NoSearch | None = None
 
     def run(self, sink: TileSink | None = None, progress: Progress = SILENT) -> Detections:
         """Gives `sink` each tile of the SR image. Returns the boxes in the scene's pixels, best first."""

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, PositiveInt, model_validator
@@ -16,8 +16,7 @@ from jsrdn.inference.backends.base import TileGeometry
 from jsrdn.limits import MAX_SCALE
 from jsrdn.structures import Bands
 
-FORMAT_VERSION = 3  # earlier ones are special cases: 8-bit RGB with classes, and in 1 a detector
-GRAPH_FORMAT_VERSION = 4  # 3 with ONNX graphs. A file without them stays 3, which earlier releases open.
+FORMAT_VERSION = 5  # earlier ones are special cases, which the defaults of `Description` express
 METADATA_KEY = "jsrdn"
 CHECKSUM_KEY = "checksum"
 GRAPH_PREFIX = "graph."  # the tensors that hold the bytes of an ONNX graph
@@ -25,6 +24,20 @@ ENLARGE, DETECT, DETECT_INT8 = (f"{GRAPH_PREFIX}{name}" for name in ("enlarge", 
 
 SHIPPED = Path("shipped")  # stands for the model in the package, wherever a model file is asked for
 SHIPPED_FILE = Path(__file__).parents[1] / "weights" / "vehicles.safetensors"
+
+
+# Whether each scene's exposure is evened out for the model, or `value_range` holds for all scenes.
+Values = Literal["evened", "fixed"]
+Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+
+
+class Footprint(BaseModel):
+    """Ground that a model trained on, without a path or a pixel."""
+
+    picture: Annotated[str, Field(pattern="^[0-9a-f]{64}$")] | None = None  # a perceptual hash of the image
+    part: Box = (0, 0, 1, 1)  # of the image, in shares of its sides
+    patches: dict[str, Box] = {}  # the pixels that COWC patches cover of their scene, by a hash of its name
+    cells: dict[str, list[tuple[FiniteFloat, FiniteFloat]]] = {}  # its outline in each square degree, by hash
 
 
 class TrainingState(BaseModel):
@@ -40,10 +53,12 @@ class Description(BaseModel):
     scale: int = Field(ge=1, le=MAX_SCALE)
     bands: int
     value_range: list[tuple[FiniteFloat, FiniteFloat]]  # for each band, the stored values that become 0 and 1
+    values: Values = "fixed"
     rgb_bands: tuple[int, int, int] = (1, 2, 3)
     gsd: Annotated[FiniteFloat, Field(gt=0)] | None  # metres an HR pixel
     classes: list[str]
     score_threshold: float = Field(ge=0, le=1)
+    trained_on: list[Footprint] = []
     training: TrainingState | None = None  # only in a checkpoint
     geometry: TileGeometry | None = None  # only with graphs
 
@@ -80,7 +95,7 @@ def open_model(path: Path, framework: str) -> Iterator[tuple[Description, Any, i
     try:
         with safe_open(path, framework) as file:
             content = json.loads((file.metadata() or {})[METADATA_KEY])
-            if content["format_version"] > GRAPH_FORMAT_VERSION:
+            if content["format_version"] > FORMAT_VERSION:
                 raise UserError(f"{path} has the newer format {content['format_version']}. Upgrade JSRDN.")
             yield Description.model_validate(content), file, content.get(CHECKSUM_KEY)
     except (SafetensorError, KeyError, RuntimeError, TypeError, ValueError) as error:
@@ -89,6 +104,11 @@ def open_model(path: Path, framework: str) -> Iterator[tuple[Description, Any, i
             "Use a .safetensors file that training wrote.\n"
             "For public ESRGAN weights, see variants/from_esrgan.py."
         ) from error
+
+
+def read_description(path: Path) -> Description:
+    with open_model(path, "np") as (description, _, _):
+        return description
 
 
 def checksum(tensors: Mapping[str, np.ndarray]) -> int:

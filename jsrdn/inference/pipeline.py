@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from jsrdn.errors import UserError
 from jsrdn.inference.backends.base import Backend
-from jsrdn.inference.job import Job
+from jsrdn.inference.job import Job, NoSearch
 from jsrdn.inference.model_format import Description
 from jsrdn.inference.routing import choose_route, why_no_objects
 from jsrdn.inference.scene import Scene
@@ -50,43 +50,47 @@ class Pipeline:
             raise UserError(
                 f"Tiles of {tile} pixels of {image.path} need too much memory. The limit is {MAX_TILE}."
             )
-        scene = Scene.of(image, self.description.band_ranges)
+        scene = Scene.of(image := image.with_gsd(options.gsd), self.description)
         own = TiledPass(self.backend, self.description, scene, image, tile)
-        box_pass, notes = (
-            self._box_pass(own, options) if self.description.detector and options.boxes else (None, [])
-        )
+        fills = sorted({f"{value:.10g}" for _, value in image.layout.fills})
+        notes = [f"{' and '.join(fills)} is taken for missing pixels, although no tag says so"] * bool(fills)
+        search = self._box_pass(own, options, notes) if self.description.detector and options.boxes else None
+        box_pass, no_search = (None, search) if isinstance(search, NoSearch) else (search, None)
+        if no_search and not no_search.needs_gsd:
+            notes.append(f"no boxes, because {no_search.reason}")
         if box_pass and box_pass.enlarge and box_pass.view is own.view:
             own = box_pass
         if options.image and self.backend.geometry.sr_margin is None and len(own.tiles) > 1:
             notes.append("this model's SR network pools over each tile, so faint seams may show")
-        return Job(scene, own if options.image else None, box_pass, notes)
+        return Job(scene, own if options.image else None, box_pass, notes, no_search)
 
-    def _box_pass(self, own: TiledPass, options: Options) -> tuple[TiledPass | None, list[str]]:
+    def _box_pass(self, own: TiledPass, options: Options, notes: list[str]) -> TiledPass | NoSearch:
+        """Adds to `notes`."""
         image, given, gsd, scale = own.view, options.gsd, self.description.gsd, self.description.scale
         threshold = self.description.score_threshold if options.score is None else options.score
-        detecting = replace(own, min_score=threshold)
+        detecting, place = replace(own, min_score=threshold), image.georeference
         stored = image.pixel_sides or (None if given is None else (given, given))
         if gsd is None:
-            return detecting, [
-                "the model knows no resolution (train with --gsd), so the scene is taken as it is"
-            ]
+            notes.append("the model knows no resolution (train with --gsd), so the scene is taken as it is")
+            return detecting
         if stored is None:
-            return detecting, [
-                f"its resolution is unknown, and is taken for about {gsd * scale:.2g} m: see --gsd"
-            ]
-        notes = []
+            return NoSearch((place and place.doubt) or "its resolution is unknown", needs_gsd=True)
+        if place and place.units_assumed:
+            notes.append(
+                f"it names no units, and its pixels are taken for {image.gsd:.3g} m: if not, give --gsd"
+            )
         if given and image.gsd and not math.isclose(given, image.gsd, rel_tol=0.05):
             notes.append(f"--gsd is not used, since the file says {image.gsd:.3g} m")
         # The detector takes sharp blocks of repeated pixels for cars.
-        repeat = repeat_factor(image)
+        repeat = repeat_factor(image, own.scene.survey.few_cells(image.bounds))
         sides = stored[0] * repeat, stored[1] * repeat
         if repeat > 1:
             notes.append(
                 f"it repeats each pixel {repeat:.2g} times a side, so its true ones are {max(sides):.2g} m"
             )
         if reason := why_no_objects(sides, gsd, scale):
-            return None, [*notes, f"no boxes, because {reason}"]
+            return NoSearch(reason)
         route, view = choose_route(sides, gsd, scale), resized(image, (1 / repeat, 1 / repeat))
         if route.through_sr:
-            return replace(detecting, view=view, zoom=route.zoom), notes
-        return replace(detecting, view=resized(view, route.zoom), enlarge=False), notes
+            return replace(detecting, view=view, zoom=route.zoom)
+        return replace(detecting, view=resized(view, route.zoom), enlarge=False)

@@ -1,6 +1,5 @@
 """What `jsrdn.load` returns."""
 
-import hashlib
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -19,7 +18,9 @@ from jsrdn.inference.pipeline import Options, Pipeline
 from jsrdn.inference.scene import open_for_model
 from jsrdn.inference.tiling import TileResult
 from jsrdn.raster.arrays import as_raster
-from jsrdn.raster.image import clear_image_caches
+from jsrdn.raster.fills import with_fills
+from jsrdn.raster.image import private_caches
+from jsrdn.utils.files import file_digest
 
 MAX_RESULT_BYTES = 2**33
 
@@ -31,16 +32,17 @@ class Result:
     scores: np.ndarray
     labels: np.ndarray  # class names
     notes: list[str]
+    searched: bool  # if not, having no boxes says nothing about the scene
 
 
 class Predictor(Pipeline):
-    """The pipeline of the model file at `path`, for files and arrays."""
+    """The pipeline of the model file at `path`, for files and arrays. Threads may share it."""
 
     def __init__(self, backend: Backend, description: Description, path: Path) -> None:
         super().__init__(backend, description)
         self.path = path
         # Every run's model is called final.safetensors, and a path may be private.
-        self.name = f"{path.name} (SHA-256 {hashlib.sha256(path.read_bytes()).hexdigest()[:12]})"
+        self.name = f"{path.name} (SHA-256 {file_digest(path)[:12]})"
 
     def predict(
         self,
@@ -51,6 +53,7 @@ class Predictor(Pipeline):
         score: float | None = None,
         tile: int | None = None,
         image: bool = True,
+        boxes: bool = True,
     ) -> Result:
         """Enlarges one scene and finds its objects. Nothing is saved.
 
@@ -61,34 +64,40 @@ class Predictor(Pipeline):
             score: The lowest score of a box. By default the model's threshold.
             tile: Input pixels on a side of a tile. Fewer need less memory.
             image: False leaves the SR image out, which is faster.
+            boxes: False leaves the boxes out, and so needs no resolution.
 
         Raises:
-            UserError: The source cannot be read, or an option does not fit it.
+            UserError: The source cannot be read, an option does not fit it, or its resolution is unknown.
+                With `image=False`, also if it is too coarse to show the objects.
 
         Example:
             boxes = jsrdn.load().predict(pixels, gsd=0.6, image=False).boxes
         """
-        options = Options(gsd, bands, score, tile, image)
+        options = Options(gsd, bands, score, tile, image, boxes)
         if isinstance(source, str | os.PathLike):
-            return self._in_memory(Path(source), options)
+            return self._in_memory(Path(source), options, source)
         with as_raster(source) as path:
-            result = self._in_memory(path, options)
+            result = self._in_memory(path, options, "the array")
         if result.image is not None and np.ndim(source) == 2:
             return replace(result, image=result.image[..., 0])
         return result
 
-    def _in_memory(self, path: Path, options: Options) -> Result:
+    def _in_memory(self, path: Path, options: Options, name: object) -> Result:
         with self.opened(path, options) as job:
+            if job.no_search and (job.no_search.needs_gsd or not job.image_pass):
+                raise job.no_search.error(name)
             scene, canvas = job.scene, None
             whole = scene.image.bounds.enlarged(self.description.scale)
             if job.image_pass:
                 shape = (whole.height, whole.width, scene.image.bands)
                 if math.prod(shape) * scene.dtype.itemsize > MAX_RESULT_BYTES:
                     raise UserError(
-                        f"The SR image of {path} would take over {MAX_RESULT_BYTES >> 30} GiB of memory. "
+                        f"The SR image of {name} would take over {MAX_RESULT_BYTES >> 30} GiB of memory. "
                         "Use the command `jsrdn predict`, or image=False."
                     )
-                canvas = np.empty(shape, scene.dtype)
+                canvas = np.zeros(shape, scene.dtype)
+                if scene.nodata:
+                    canvas[:] = scene.nodata
 
             def paste(tile: TileResult) -> None:
                 assert canvas is not None
@@ -96,7 +105,8 @@ class Predictor(Pipeline):
                 canvas[area.slices_in(whole)] = values
 
             found = job.run(paste)
-        return Result(canvas, found.boxes, found.scores, self.names_of(found.labels), job.notes)
+        labels = self.names_of(found.labels)
+        return Result(canvas, found.boxes, found.scores, labels, job.notes, job.box_pass is not None)
 
     def names_of(self, labels: np.ndarray) -> np.ndarray:
         return np.array(self.description.classes, str)[labels]
@@ -106,7 +116,7 @@ class Predictor(Pipeline):
         """The planned work on one file. Its temporary copy, if it needs one, lasts as long as the block."""
         if not (options.image or self.description.detector):
             raise UserError(f"{self.path} has no detector, so without the image there is no result.")
-        try:
-            yield self.plan(open_for_model(path, self.description.band_ranges, options.bands), options)
-        finally:
-            clear_image_caches()
+        if not (options.image or options.boxes):
+            raise UserError("With neither the image nor boxes there is no result. Ask for one of them.")
+        with private_caches(open_for_model(path, self.description.band_ranges, options.bands)) as image:
+            yield self.plan(with_fills(image), options)

@@ -7,9 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from jsrdn.errors import UserError
-from jsrdn.inference.scaling import Scaling, measure_scaling
-from jsrdn.raster.image import Image, opened
-from jsrdn.raster.resample import repeat_pixels
+from jsrdn.inference.model_format import Description
+from jsrdn.inference.scaling import Scaling, choose_scaling
+from jsrdn.raster.image import Image
+from jsrdn.raster.opening import opened
+from jsrdn.raster.resample import enlarge_linearly, repeat_pixels
+from jsrdn.raster.survey import Survey, survey
 from jsrdn.structures import Bands, Window, as_float
 
 
@@ -18,30 +21,34 @@ class Scene:
     """`image` has the model's bands, or one that stands for all three colours."""
 
     image: Image
+    survey: Survey
     scaling: Scaling
     dtype: np.dtype
-    nodata: float | None
+    nodata: float | None  # of the result
+    needs_mask: bool  # missing pixels are known by a mask or alpha, and not by their value
 
     @classmethod
-    def of(cls, image: Image, model: Bands) -> "Scene":
+    def of(cls, image: Image, model: Description) -> "Scene":
+        layout, found = image.layout, survey(image)
         with opened(image.path) as file:
-            dtype, nodata = np.dtype(file.dtypes[0]), file.nodatavals[image.layout.numbers[0] - 1]
-        if image.layout.palette:
-            dtype, nodata = np.dtype(np.uint8), None  # an index, which means nothing among colours
-        scaling = measure_scaling(image, model)
-        return cls(image, scaling, dtype, np.nan if nodata is None and scaling.has_nan else nodata)
-
-    @property
-    def needs_mask(self) -> bool:
-        """Whether missing pixels are known by a mask or alpha, and not by their value."""
-        return bool(self.image.layout.alpha) or (self.image.layout.masked and self.nodata is None)
+            dtype, nodata = np.dtype(file.dtypes[0]), file.nodatavals[layout.numbers[0] - 1]
+        if layout.palette or layout.black is not None:
+            dtype, nodata = (
+                np.dtype(np.uint8) if layout.palette else dtype,
+                None,
+            )  # it means another value now
+        needs_mask = bool(layout.alpha) or (layout.masked and nodata is None)
+        if nodata is None and (layout.fills or found.has_nan):
+            nodata = _in_type(layout.fills[0][1], dtype) if layout.fills else np.nan
+        return cls(image, found, choose_scaling(found, layout.eight_bit, model), dtype, nodata, needs_mask)
 
     def read(self, view: Image, window: Window) -> tuple[np.ndarray, np.ndarray] | None:
         """The model's input and its valid mask from `image` at some size. None if there is nothing to see."""
         stored, valid = view.read_filled(window)
         if not valid.any() or (view.layout.eight_bit and not stored.any()):
             return None
-        return as_float(self.scaling.bands.scaled(stored)), valid
+        pixels = as_float(self.scaling.bands.scaled(stored))
+        return pixels.clip(*self.scaling.limits) if self.scaling.limits else pixels, valid
 
     def restored(self, core: Window, sr: np.ndarray | None, scale: int) -> tuple[np.ndarray, np.ndarray]:
         """The SR image of `core` in the file's type and units, and its valid mask. None was skipped."""
@@ -55,23 +62,36 @@ class Scene:
         if sr is None:
             values = repeat_pixels(stored, scale)
         else:
-            values = self._in_own_units(sr)
+            values = self._in_own_units(sr, self._excess(core, scale))
             if kept.any():
                 np.copyto(values, repeat_pixels(stored, scale), where=repeat_pixels(kept, scale)[..., None])
         return values, repeat_pixels(valid, scale)
 
-    def _in_own_units(self, sr: np.ndarray) -> np.ndarray:
+    def _excess(self, core: Window, scale: int) -> np.ndarray | None:
+        """What lies beyond the limits, which the networks did not see, enlarged."""
+        if self.scaling.limits is None:
+            return None
+        around = core.grown(1).intersection(self.image.bounds)
+        stored, valid = self.image.read_filled(around)
+        pixels = as_float(self.scaling.bands.scaled(stored))
+        if not (excess := pixels - pixels.clip(*self.scaling.limits))[valid].any():
+            return None
+        return enlarge_linearly(excess, scale)[core.enlarged(scale).slices_in(around.enlarged(scale))]
+
+    def _in_own_units(self, sr: np.ndarray, excess: np.ndarray | None) -> np.ndarray:
         if sr.shape[2] != self.image.bands:
             sr = sr.mean(axis=2, keepdims=True)
         # A whole row of them, and in place: numpy is slow to repeat three values along a row.
         low, high = np.tile(np.array(self.scaling.bands.value_range, np.float32).T[:, None], (sr.shape[1], 1))
-        exact = sr * (high - low)
+        exact = (sr if excess is None else sr + excess) * (high - low)
         exact += low
         whole = self.dtype.kind != "f"
         limits = np.iinfo(self.dtype) if whole else np.finfo(self.dtype)
         if whole:
             exact.round(out=exact)
-        values = exact.clip(max(limits.min, self.scaling.floor), limits.max, out=exact).astype(self.dtype)
+        # SR rings beside bright edges, but must not invent negative light.
+        floor = 0 if self.survey.lowest >= 0 else limits.min
+        values = exact.clip(floor, limits.max, out=exact).astype(self.dtype)
         # A valid pixel must not come to look like a missing one.
         reserved = 0 if self.nodata is None and self.image.layout.fills_are_missing else self.nodata
         if reserved is not None and (clash := values == reserved).any():
@@ -80,11 +100,16 @@ class Scene:
         return values
 
 
+def _in_type(fill: float, dtype: np.dtype) -> float:
+    """Pixels are read as float32, which rounds the limit of a 32-bit integer upward."""
+    return fill if dtype.kind == "f" else min(fill, np.iinfo(dtype).max)
+
+
 def open_for_model(path: Path, model: Bands, chosen: Sequence[int] | None) -> Image:
     """Reads the header and picks the bands. `chosen` are the user's, counted from 1."""
     if not path.is_file():
         raise UserError(f"There is no file {path}. Check the path.")
-    image = Image.open(path, all_bands=True, vrt=True)
+    image = Image.open(path, all_bands=True, named=True)
     if image.georeference:
         image = image.as_stored()  # georeferencing knows nothing of EXIF
     if chosen and len(set(chosen)) == 1 and len(model) == 3:

@@ -15,6 +15,7 @@ from jsrdn.inference.model_format import Description
 from jsrdn.inference.scene import Scene
 from jsrdn.raster.image import Image
 from jsrdn.raster.resample import resize
+from jsrdn.raster.views import zoom_between
 from jsrdn.structures import Detections, Window, round_up
 
 TILE_GRID = 32  # input pixels: a multiple of every SR network's own stride, and of a TIFF's smallest block
@@ -37,7 +38,7 @@ class TileResult(NamedTuple):
 
 @dataclass(frozen=True)
 class TiledPass:
-    """Iterates over the tiles of `view`, which is the scene at some size."""
+    """Iterates over those tiles of `view` that have data. `view` is the scene at some size."""
 
     backend: Backend
     model: Description
@@ -69,7 +70,14 @@ class TiledPass:
         for_detector = math.ceil(needs.detector_margin / (self.scale * min(self.zoom)))
         # Not their sum: the SR network's errors at the rim reach the detector's core too faintly.
         margin = max(for_sr if self.enlarge else 0, for_detector)
-        return tile_windows(self.view.bounds, self.side, round_up(margin, self._grid))
+        tiles = tile_windows(self.view.bounds, self.side, round_up(margin, self._grid))
+        return [tile for tile in tiles if self._has_data(tile[0])]
+
+    def _has_data(self, core: Window) -> bool:
+        across, down = zoom_between(self.view, self.scene.image)
+        x, y = int(core.x * across), int(core.y * down)
+        width, height = math.ceil(core.right * across) - x, math.ceil(core.bottom * down) - y
+        return self.scene.survey.has_data(Window(x, y, width, height))
 
     def __iter__(self) -> Iterator[TileResult]:
         for (width, height), group in groupby(self.tiles, lambda tile: tile[1][2:]):

@@ -1,7 +1,7 @@
 """A model file's weights in torch: writing them, and building or filling a model with them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,11 @@ from jsrdn.inference.model_format import (
     CHECKSUM_KEY,
     ENLARGE,
     FORMAT_VERSION,
-    GRAPH_FORMAT_VERSION,
     GRAPH_PREFIX,
     METADATA_KEY,
     Description,
+    Footprint,
+    Values,
     checksum,
     find_model,
     open_model,
@@ -72,13 +73,21 @@ def _kinds(tensors: Mapping[str, Tensor]) -> dict[str, list[object]]:
     }
 
 
-def describe(model: SRDetector, gsd: float | None, score_threshold: float) -> Description:
+def describe(
+    model: SRDetector,
+    gsd: float | None,
+    score_threshold: float,
+    values: Values = "fixed",
+    trained_on: Sequence[Footprint] = (),
+) -> Description:
     return Description(
         **_without(model.parts, _ORIGIN_KEYS),
         scale=model.sr.scale,
         bands=model.sr.bands,
         value_range=list(model.bands.value_range),
         rgb_bands=np.add(model.bands.rgb, 1).tolist(),
+        values=values,
+        trained_on=list(trained_on),
         gsd=gsd,
         classes=model.classes,
         score_threshold=score_threshold,
@@ -106,9 +115,10 @@ class ModelFile:
         tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in self.tensors.items()}
         if name := _first_not_finite(tensors):
             raise UserError(f"'{name}' is not finite, so {self.path} was not saved. Lower the learning rate.")
-        about = self.description.model_dump() | {"format_version": GRAPH_FORMAT_VERSION}
+        about = self.description.model_dump() | {"format_version": FORMAT_VERSION}
+        about["trained_on"] = [each.model_dump(exclude_defaults=True) for each in self.description.trained_on]
         if ENLARGE not in tensors:
-            about |= {"format_version": FORMAT_VERSION, "geometry": None}
+            about["geometry"] = None
         content = json.dumps(about | {CHECKSUM_KEY: checksum(_raw(tensors))})
         with atomic_write(self.path) as partial:
             # Not save_file, which makes a file that only its owner can read.

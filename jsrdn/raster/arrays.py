@@ -1,17 +1,15 @@
 """An array in memory as a raster, so that it takes the very path of a file."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import rasterio
 from numpy.typing import ArrayLike
-from rasterio.errors import NotGeoreferencedWarning
 
 from jsrdn.errors import UserError
+from jsrdn.raster.opening import created
 
 MAX_BANDS = 256
 
@@ -31,10 +29,7 @@ def as_raster(source: ArrayLike) -> Iterator[Path]:
     height, width, count = array.shape
     with TemporaryDirectory(prefix="jsrdn-") as folder:
         path = Path(folder) / "array.tif"
-        with (
-            warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-            rasterio.open(path, "w", "GTiff", width, height, count, dtype=dtype, tiled=True) as file,
-        ):
+        with created(path, width=width, height=height, count=count, dtype=dtype, tiled=True) as file:
             file.write(array.data.transpose(2, 0, 1).astype(dtype))
             if np.ma.is_masked(array):
                 file.write_mask(~np.ma.getmaskarray(array).all(axis=2))

@@ -1,6 +1,6 @@
 """Which bands of a file hold the picture, and which of its pixels are missing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from rasterio.enums import ColorInterp, MaskFlags
@@ -27,6 +27,8 @@ class BandLayout:
     masked: bool  # by a nodata value or a mask
     fills_are_missing: bool
     blank_missing: bool = True  # or missing pixels keep what the file holds
+    fills: tuple[tuple[int, float], ...] = ()  # band numbers and values that mark missing pixels, with no tag
+    black: int | None = None  # the highest value, in a file whose 0 is white
 
     @classmethod
     def of(cls, file: DatasetReader, all_bands: bool) -> "BandLayout":
@@ -55,7 +57,13 @@ class BandLayout:
         rgb = None if not colours else (0, 1, 2) if colours == numbers else tuple(map(numbers.index, colours))
         # In a photograph, or under a label, black is a colour.
         fills_are_missing = not (masked or alpha) and (not eight_bit or (all_bands and bool(file.crs)))
-        return cls(tuple(numbers), rgb, eight_bit, palette, tuple(alpha), masked, fills_are_missing)
+        layout = cls(tuple(numbers), rgb, eight_bit, palette, tuple(alpha), masked, fills_are_missing)
+        dtype, bits = np.dtype(file.dtypes[0]), int(file.tags(1, ns="IMAGE_STRUCTURE").get("NBITS", 0))
+        # GDAL turns only some of these into a palette.
+        if file.tags(ns="IMAGE_STRUCTURE").get("MINISWHITE") == "YES" and not palette:
+            black = 0 if dtype.kind != "u" else 2 ** (bits or 8 * dtype.itemsize) - 1
+            return replace(layout, black=black, fills_are_missing=False)
+        return layout
 
     @property
     def dtype(self) -> np.dtype:
@@ -75,7 +83,9 @@ class BandLayout:
             valid &= ~(np.isin(stored[0], UNTAGGED_FILLS) & (stored == stored[0]).all(axis=0))
         if stored.dtype.kind == "f":
             valid &= (np.abs(stored) < LARGEST_VALUE).all(axis=0)  # NaN fails this too
-        pixels = stored.transpose(1, 2, 0)
+        for number, fill in self.fills:
+            valid &= stored[self.numbers.index(number)].astype(np.float32) != fill
+        pixels = (stored if self.black is None else self.black - stored).transpose(1, 2, 0)
         if self.palette:
             palette = np.zeros((np.iinfo(stored.dtype).max + 1, 3), np.uint8)
             for index, colour in file.colormap(1).items():

@@ -1,70 +1,38 @@
 """The one way to read pixels: by window, upright, with a mask of valid pixels."""
 
 import math
-import shutil
 import tempfile
-import warnings
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rasterio
 import rasterio.shutil
 from cachetools import LRUCache, cached
-from PIL import ExifTags, JpegImagePlugin
-from rasterio._err import CPLE_BaseError
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 
-from jsrdn.errors import UserError, first_line
+from jsrdn.errors import UserError
 from jsrdn.limits import MAX_BANDS, MAX_PIXELS
 from jsrdn.raster.band_layout import BandLayout
+from jsrdn.raster.formats import NAMED_ONLY, SEQUENTIAL_DRIVERS
 from jsrdn.raster.georeference import Georeference
+from jsrdn.raster.opening import opened, source_files
+from jsrdn.raster.orientation import ORIENTATIONS, exif_orientation
 from jsrdn.raster.resample import fill_holes
 from jsrdn.structures import Window
+from jsrdn.utils.files import digest
 
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".jp2"}
 # Images up to this size are decoded whole, and kept while they fit in the cache.
 SMALL_BYTES = 3 * 2048 * 2048
 CACHE_BYTES = 256 * 2**20
-GDAL_CACHE_BYTES = 64 * 2**20
-# Formats that GDAL can open. Leaving out VRT and the like keeps a file from pointing at other paths.
-DRIVERS = ["JPEG", "PNG", "GTiff", "BMP", "WEBP", "JP2OpenJPEG"]
-VRT_SUFFIX = ".vrt"
 # Past these, a compressed TIFF's strips are too large to decode again for every window.
 STRIP_WIDTH, STRIP_PIXELS = 2**14, 2**22
 FILL_CONTEXT = 16  # pixels
-
-# EXIF orientation → the steps from stored to upright pixels: transpose, mirror x, mirror y.
-_ORIENTATIONS = {
-    1: (False, False, False),
-    2: (False, True, False),
-    3: (False, True, True),
-    4: (False, False, True),
-    5: (True, False, False),
-    6: (True, True, False),
-    7: (True, True, True),
-    8: (True, False, True),
-}
-
-
-@contextmanager
-def opened(path: Path) -> Iterator[DatasetReader]:
-    # Listing the folder on each open is quadratic in a folder of patches. PNG's whole-image
-    # shortcut returns noise for a truncated file instead of an error.
-    options = {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE", "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO"}
-    drivers = ["VRT"] if path.suffix.lower() == VRT_SUFFIX else DRIVERS
-    try:
-        with warnings.catch_warnings(), rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES, **options):
-            warnings.simplefilter("ignore", NotGeoreferencedWarning)
-            with DatasetReader(str(path.absolute()), driver=drivers) as file:
-                yield file
-    except (RasterioError, CPLE_BaseError) as error:
-        reason = first_line(error.__cause__ or error)
-        raise UserError(f"Cannot read the image {path}: {reason}. Replace or remove it.") from error
 
 
 @dataclass(frozen=True)
@@ -80,24 +48,29 @@ class Image:
     orientation: int
     sequential: bool  # reaching a window means decoding much of the file
     modified: int  # so that the caches tell a rewritten file from the old one
+    scratch: str | None = field(default=None, kw_only=True)  # the folder of its temporary copy, if not shared
 
     @classmethod
-    def open(cls, path: Path, all_bands: bool = False, vrt: bool = False) -> "Image":
+    def open(cls, path: Path, all_bands: bool = False, named: bool = False) -> "Image":
         """Reads the header. The image has red, green and blue, or with `all_bands` those of the file.
 
-        Allow `vrt` only for a file that the user chose, not for one that a data set names.
+        `named` says that the user chose this very file, so it may be one that points at others.
         """
-        if path.suffix.lower() == VRT_SUFFIX and not vrt:
-            raise UserError(f"{path} is a VRT, which points at other files. Convert it with gdal_translate.")
+        if path.suffix.lower() in NAMED_ONLY and not named:
+            raise UserError(f"{path} can point at other files. Convert it to GeoTIFF with gdal_translate.")
         with opened(path) as file:
+            if file.driver == "VRT":
+                source_files(file)  # which checks their sidecars
+            if not file.count:
+                raise UserError(f"{path} holds several rasters or none. Take one out with gdal_translate.")
             if file.width * file.height > MAX_PIXELS:
                 raise UserError(f"{path} has more than {MAX_PIXELS:,} pixels. Cut it into smaller scenes.")
             if file.count > MAX_BANDS:
                 raise UserError(f"{path} has more than {MAX_BANDS} bands. Keep some with gdal_translate -b.")
             layout, georeference = BandLayout.of(file, all_bands), Georeference.of(file)
-            orientation = _exif_orientation(path) if file.driver == "JPEG" else 1
-            height, width = file.shape[::-1] if _ORIENTATIONS[orientation][0] else file.shape
-            sequential = file.driver in ("JPEG", "PNG", "WEBP", "JP2OpenJPEG") or _has_large_strips(file)
+            orientation = exif_orientation(path, file.driver)
+            height, width = file.shape[::-1] if ORIENTATIONS[orientation][0] else file.shape
+            sequential = file.driver in SEQUENTIAL_DRIVERS or _has_large_strips(file)
             sides = georeference.pixel_sides(file.width / 2, file.height / 2) if georeference else None
         gsd = math.sqrt(math.prod(sides)) if sides else None
         return cls(
@@ -118,13 +91,19 @@ class Image:
         return self.georeference.pixel_sides(self.width / 2, self.height / 2) if self.georeference else None
 
     @property
-    def _small(self) -> bool:
+    def is_small(self) -> bool:
         return self.width * self.height * self.bands * self.layout.dtype.itemsize <= SMALL_BYTES
 
     def as_stored(self) -> "Image":
         """The same file with its EXIF rotation ignored."""
-        size = (self.height, self.width) if _ORIENTATIONS[self.orientation][0] else (self.width, self.height)
+        size = (self.height, self.width) if ORIENTATIONS[self.orientation][0] else (self.width, self.height)
         return replace(self, width=size[0], height=size[1], orientation=1)
+
+    def with_gsd(self, gsd: float | None) -> "Image":
+        """Takes the user's metres a pixel where the file's units were only assumed."""
+        if not (gsd and self.gsd and self.georeference and self.georeference.units_assumed):
+            return self
+        return replace(self, gsd=gsd, georeference=self.georeference.in_units_times(gsd / self.gsd))
 
     def with_bands(self, numbers: Sequence[int]) -> "Image":
         """The same file with these of its bands, counted from 1, whatever they are tagged as."""
@@ -138,13 +117,13 @@ class Image:
 
     def prepare(self) -> Path:
         """The file that windows are read from. Call before workers start, so that they share it."""
-        if self.sequential and not self._small:
+        if self.sequential and not self.is_small:
             return _tiled_copy(self)
         return self.path
 
     def read(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """H×W×C stored values and an H×W mask of the valid pixels, for a window inside the image."""
-        if not self._small:
+        if not self.is_small:
             return self.decode(window)
         pixels, valid = _decoded(self)
         area = window.slices_in(self.bounds)
@@ -162,7 +141,7 @@ class Image:
 
     def decode(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """`read`, past the cache."""
-        transpose, mirror_x, mirror_y = _ORIENTATIONS[self.orientation]
+        transpose, mirror_x, mirror_y = ORIENTATIONS[self.orientation]
         x = self.width - window.right if mirror_x else window.x
         y = self.height - window.bottom if mirror_y else window.y
         rows, columns = (y, y + window.height), (x, x + window.width)
@@ -175,40 +154,42 @@ class Image:
         return pixels[steps].copy(), valid[steps].copy()
 
 
-@cached(LRUCache(CACHE_BYTES, getsizeof=lambda pair: pair[0].nbytes + pair[1].nbytes))
+@cached(LRUCache(CACHE_BYTES, getsizeof=lambda pair: pair[0].nbytes + pair[1].nbytes), lock=threading.Lock())
 def _decoded(image: Image) -> tuple[np.ndarray, np.ndarray]:
     return image.decode(image.bounds)
 
 
+@contextmanager
+def private_caches(image: Image) -> Iterator[Image]:
+    """The image with decoded pixels and a temporary copy of its own, which go when the block ends."""
+    with tempfile.TemporaryDirectory(prefix="jsrdn-") as folder:
+        try:
+            yield replace(image, scratch=folder)
+        finally:
+            cached_read: Any = _decoded
+            with cached_read.cache_lock:
+                for key in [key for key in cached_read.cache if key[0].scratch == folder]:
+                    del cached_read.cache[key]
+
+
 @cache
-def _scratch_folder() -> tempfile.TemporaryDirectory[str]:
+def _shared_scratch() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="jsrdn-")
 
 
-@cache
 def _tiled_copy(image: Image) -> Path:
-    copy = Path(tempfile.mkdtemp(dir=_scratch_folder().name)) / f"{image.path.stem}.tif"
-    with opened(image.path) as file:
-        rasterio.shutil.copy(file, copy, driver="GTiff", tiled=True, bigtiff="IF_SAFER")
+    name = digest(str(image.path.absolute()), image.modified)
+    copy = Path(image.scratch or _shared_scratch().name, f"{name}.tif")
+    if not copy.exists():
+        try:
+            with opened(image.path) as file:
+                rasterio.shutil.copy(file, copy, "GTiff", tiled=True, bigtiff="IF_SAFER", sparse_ok=True)
+        except BaseException:
+            copy.unlink(missing_ok=True)
+            raise
     return copy
-
-
-def clear_image_caches() -> None:
-    """Frees the decoded pixels and the temporary copies of every image."""
-    _decoded.cache_clear()
-    _tiled_copy.cache_clear()
-    if _scratch_folder.cache_info().currsize:
-        for folder in Path(_scratch_folder().name).iterdir():
-            shutil.rmtree(folder)
 
 
 def _has_large_strips(file: DatasetReader) -> bool:
     height, width = file.block_shapes[0]
     return bool(file.compression) and (width > STRIP_WIDTH or width * height > STRIP_PIXELS)
-
-
-def _exif_orientation(path: Path) -> int:
-    # Not PIL.Image.open, which refuses large pictures although only the header is read.
-    with JpegImagePlugin.JpegImageFile(path) as picture:
-        orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
-    return orientation if orientation in _ORIENTATIONS else 1

@@ -1,5 +1,6 @@
 """The true pixel size of a raster that was enlarged by repeating pixels, as gdalwarp does by default."""
 
+import math
 from itertools import groupby
 
 import numpy as np
@@ -13,16 +14,27 @@ LONGEST_RUN = 8  # more equal lines than this are flat ground
 MIN_FACTOR = 1.4
 
 
-def repeat_factor(image: Image) -> float:
-    """How many stored pixels span a true one, in the median patch that has detail."""
+def repeat_factor(image: Image, cells: list[Window] | None = None) -> float:
+    """How many stored pixels span a true one, in the median patch that has detail.
+
+    `cells` are the parts that have data, row by row, if most of the image has none.
+    """
     # Trimmed, so that every probe has its full size.
     area = Window(0, 0, *(side - side % PROBE_SIDE for side in (image.width, image.height)))
     if not (area.width and area.height):
         return 1.0
+    places = area.probes(PROBES, PROBE_SIDE)
+    if cells:
+        some = cells[:: math.ceil(len(cells) / PROBES**2)]
+        count = min(4, math.isqrt(PROBES**2 // len(some)))
+        places = [
+            probe for cell in some for probe in cell.probes(count, PROBE_SIDE) if min(probe[2:]) > LONGEST_RUN
+        ]
     factors = []
-    for top, probes in groupby(area.probes(PROBES, PROBE_SIDE), lambda probe: probe.y):
+    for _, group in groupby(places, lambda probe: (probe.y, probe.height, cells and probe.x)):
         # One read for a row of probes: a striped file would decode the same lines for each.
-        row = Window(0, top, area.width, PROBE_SIDE)
+        probes = list(group)
+        row = probes[0]._replace(width=probes[-1].right - probes[0].x)
         stored, valid = image.read(row)
         for place in (probe.slices_in(row) for probe in probes):
             pixels = stored[place]

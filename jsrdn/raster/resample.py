@@ -7,12 +7,15 @@ BICUBIC_REACH = 2  # pixels of the coarser image
 
 
 def resize(
-    pixels: np.ndarray, size: tuple[int, int], box: tuple[float, float, float, float] | None = None
+    pixels: np.ndarray,
+    size: tuple[int, int],
+    box: tuple[float, float, float, float] | None = None,
+    kernel: Image.Resampling = Image.Resampling.BICUBIC,
 ) -> np.ndarray:
-    """Antialiased bicubic resizing to a height and width, of all `pixels` or of the x1, y1, x2, y2 `box`."""
+    """Antialiased resizing to a height and width, of all `pixels` or of the x1, y1, x2, y2 `box`."""
     # In floats, since Pillow would round 8 bits after each of its two passes.
     bands = (Image.fromarray(band.astype(np.float32)) for band in pixels.transpose(2, 0, 1))
-    values = np.dstack([np.asarray(band.resize(size[::-1], Image.Resampling.BICUBIC, box)) for band in bands])
+    values = np.dstack([np.asarray(band.resize(size[::-1], kernel, box)) for band in bands])
     return values.round().clip(0, 255).astype(np.uint8) if pixels.dtype == np.uint8 else values
 
 
@@ -52,3 +55,8 @@ def fill_holes(pixels: np.ndarray, valid: np.ndarray) -> np.ndarray:
         steps = valid.size * np.arange(keys.shape[1])
         keys = np.rot90(np.minimum.accumulate(keys - steps, axis=1) + steps)
     return pixels[np.unravel_index(keys % valid.size, valid.shape)]
+
+
+def enlarge_linearly(pixels: np.ndarray, scale: int) -> np.ndarray:
+    """Unlike bicubic enlargement, this does not ring beside a glint."""
+    return resize(pixels, (len(pixels) * scale, pixels.shape[1] * scale), kernel=Image.Resampling.BILINEAR)

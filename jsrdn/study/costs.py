@@ -11,10 +11,9 @@ from jsrdn.engine.testing import load_model
 from jsrdn.engine.timing import median_seconds
 from jsrdn.models.model_file import ModelFile
 from jsrdn.structures import Objects, Window
-from jsrdn.study.fingerprints import digest
 from jsrdn.study.runs import Run
 from jsrdn.utils.allocator import keep_freed_memory
-from jsrdn.utils.files import read_json, write_json
+from jsrdn.utils.files import digest, read_json, write_json
 
 SIDE = 384  # HR pixels
 

@@ -1,7 +1,5 @@
 """Digests that change whenever a run would give another result."""
 
-import hashlib
-import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,17 +8,9 @@ from typing import Any
 from jsrdn import __version__
 from jsrdn.config.schema import Settings
 from jsrdn.datasets.records import SplitData
+from jsrdn.utils.files import digest, file_digest
 
 _WEIGHTS_KEYS = ("pretrained", "checkpoint")
-
-
-def digest(*values: Any) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:12]
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def split_digest(data: SplitData, split: str) -> str:

@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.figure import Figure
 
+from jsrdn.datasets.inputs import evened
 from jsrdn.datasets.records import make_sample
 from jsrdn.deploy.hardware import Hardware
 from jsrdn.engine.testing import load_model
 from jsrdn.inference.tiling import POOLING_MARGIN
 from jsrdn.models.model_file import ModelFile
 from jsrdn.raster.resample import repeat_pixels
-from jsrdn.structures import Objects, Prediction, Sample
+from jsrdn.structures import Bands, Objects, Prediction, Sample, as_uint8
 from jsrdn.study.evidence import Evidence
 from jsrdn.study.running import Result, Results, first_seeds
 from jsrdn.study.spec import Study
@@ -20,16 +21,26 @@ from jsrdn.visualization.gallery import View, detections_gallery, zoom_gallery
 from jsrdn.visualization.strip import draw_strip
 
 
+def _rescaled(pixels: np.ndarray, old: Bands, new: Bands) -> np.ndarray:
+    if old == new:
+        return pixels
+    values = new.scaled(old.stored(pixels).astype(np.float32))
+    return as_uint8(values) if new.eight_bit else values
+
+
 def _enlarge(result: Result, spot: Spot) -> tuple[Sample, Prediction]:
     """Runs the row's SR network on the spot and on the context that it needs."""
     settings, window = result.run.settings, spot.window
     hardware = Hardware.choose(settings.runtime)
-    model = load_model(settings, ModelFile.read(result.run.model), hardware)
+    model = load_model(settings, file := ModelFile.read(result.run.model), hardware)
     scale = model.sr.scale
     around = window.grown(scale * (model.sr.margin or POOLING_MARGIN))
     seen = make_sample(*spot.record.read(around, scale), Objects(), scale)
+    shown = spot.record.bands
+    taken = evened(spot.record, scale).bands if file.description.values == "evened" else shown
     with hardware.autocast():
-        (whole,) = model([seen.lr], detect=False)
+        (whole,) = model([_rescaled(seen.lr, shown, taken)], detect=False)
+    whole = replace(whole, image=_rescaled(whole.image, taken, shown))
     area = window.slices_in(around)
     lr = seen.lr[tuple(slice(part.start // scale, part.stop // scale) for part in area)]
     prediction = Prediction(whole.image[area], None if whole.edges is None else whole.edges[area], None)

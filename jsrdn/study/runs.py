@@ -16,9 +16,9 @@ from jsrdn.engine.training import train
 from jsrdn.evaluation.image_quality import Sums
 from jsrdn.models.model_file import ModelFile
 from jsrdn.study.convergence import GainHook
-from jsrdn.study.fingerprints import digest, file_digest, settings_digest, split_digest
+from jsrdn.study.fingerprints import settings_digest, split_digest
 from jsrdn.study.plan import Plan, PlannedRow
-from jsrdn.utils.files import read_json, write_json
+from jsrdn.utils.files import digest, file_digest, read_json, write_json
 from jsrdn.utils.progress import Progress
 
 RECORD = "run.json"  # written last: a folder without it is unfinished

@@ -53,7 +53,7 @@ def independent_units(records: list[Record]) -> Units:
     recent: deque[tuple[int, Landmarks]] = deque(maxlen=NEIGHBOURS)
     for index in sorted(groups, key=lambda index: records[index].image.path):
         if records[index].origin is None:  # patches with a known position were chosen not to overlap
-            landmarks = find_landmarks(records[index].image, records[index].bounds, records[index].bands)
+            landmarks = find_landmarks(records[index].image, records[index].bounds)
             for other, theirs in recent:
                 if not groups.connected(index, other) and share_ground(landmarks, theirs):
                     groups.merge(index, other)

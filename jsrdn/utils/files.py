@@ -1,10 +1,13 @@
 """Listing folders, and writing so that no reader sees half a file and no other run is overwritten."""
 
+import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -12,6 +15,7 @@ from filelock import FileLock, Timeout
 from jsrdn.errors import UserError
 
 LOCK = ".lock"
+DRAFT_PREFIX = ".partial-"
 LOCK_SECONDS = 6  # the loader processes of a killed run hold its lock for up to five
 SYSTEM_FOLDERS = ("lost+found", "System Volume Information", "$RECYCLE.BIN")
 
@@ -54,13 +58,41 @@ def atomic_write(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def sync_and_rename(targets: Mapping[Path, Path]) -> None:
-    """Renames each finished file, once all of them are on the disk."""
+def sync_and_rename(targets: Mapping[Path, Path], removing: Iterable[Path] = ()) -> None:
+    """Once all the finished files are on the disk, deletes those to remove, and renames each."""
     for finished in targets:
         with finished.open("rb+") as file:
             os.fsync(file.fileno())
+    for path in removing:
+        path.unlink(missing_ok=True)
     for finished, target in targets.items():
         finished.replace(target)
+
+
+@contextmanager
+def draft_folder(parent: Path) -> Iterator[Path]:
+    """A hidden folder for unfinished files, which is locked for as long as this process lives."""
+    parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=DRAFT_PREFIX, dir=parent) as name, FileLock(Path(name, LOCK)):
+        yield Path(name)
+
+
+def remove_abandoned_drafts(parent: Path) -> None:
+    """Those of processes that were killed."""
+    for lock in list(parent.glob(f"{DRAFT_PREFIX}*/{LOCK}")):
+        with suppress(Timeout, OSError):
+            FileLock(lock).acquire(timeout=0).lock.release()
+            shutil.rmtree(lock.parent)
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest(*values: Any) -> str:
+    """A short one, of JSON values."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def read_json(path: Path) -> Any:

@@ -189,5 +189,5 @@ def test_labelled_16_bit_images_train_a_detector(command, scenes, tmp_path):
         == 0
     )
     about = ModelFile.read(tmp_path / "W" / "final.safetensors").description
-    assert all(1200 < high <= 2041 for _, high in about.value_range)
+    assert (about.values, about.value_range) == ("evened", [(0, 255)] * 3)
     assert {"AP", "PSNR"} <= set(json.loads((tmp_path / "W" / "val_metrics.json").read_text()))

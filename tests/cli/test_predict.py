@@ -37,7 +37,7 @@ def lr():
 
 @pytest.fixture
 def clean(shipped, lr):
-    return shipped.predict(lr)
+    return shipped.predict(lr, gsd=0.72)
 
 
 @pytest.fixture
@@ -102,20 +102,19 @@ def test_corners_land_on_their_ground(predict, tmp_path, out, lr, clean, crs, gr
     assert len(features) == len(clean.boxes) > 5
     for feature, (left, top, right, bottom) in zip(features, clean.boxes, strict=True):
         outline = shapely.geometry.shape(feature["geometry"])
-        assert outline.exterior.is_ccw
+        assert all(part.exterior.is_ccw for part in shapely.get_parts(outline))
         assert outline.length < 1e-3
-        assert -180 <= outline.bounds[0] <= 180
-        corners = np.column_stack(~grid @ project(*np.array(outline.exterior.coords).T))
-        assert (
-            shapely.hausdorff_distance(shapely.Polygon(corners), shapely.box(left, top, right, bottom)) < 0.01
-        )
+        assert -180 <= outline.bounds[0] < outline.bounds[2] <= 180
+        corners = shapely.MultiPoint(np.column_stack(~grid @ project(*shapely.get_coordinates(outline).T)))
+        assert shapely.hausdorff_distance(corners.convex_hull, shapely.box(left, top, right, bottom)) < 0.01
+    assert any(feature["geometry"]["type"] == "MultiPolygon" for feature in features) == (179 < grid.c < 180)
     with rasterio.open(out / "x_sr.tif") as file:
         assert file.transform @ (360, 320) == pytest.approx(grid @ (90, 80), abs=abs(grid.a) / 1000)
 
 
 def test_the_image_is_sharper_than_bicubic_and_not_moved(shipped):
     hr, lr, cars = town()
-    result = shipped.predict(lr)
+    result = shipped.predict(lr, gsd=0.72)
     bicubic = np.array(PIL.Image.fromarray(lr).resize((384, 384), PIL.Image.BICUBIC))
     errors = [np.square(image.astype(float) - hr).mean() for image in (result.image, bicubic)]
     assert 10 * math.log10(errors[1] / errors[0]) > 0.5
@@ -126,7 +125,7 @@ def test_the_image_is_sharper_than_bicubic_and_not_moved(shipped):
 
 def test_a_plain_picture_gives_a_png_and_boxes_in_its_pixels(predict, tmp_path, out, lr, clean):
     PIL.Image.fromarray(lr).save(tmp_path / "x.PNG")
-    assert predict(tmp_path / "x.PNG") == 0
+    assert predict(tmp_path / "x.PNG", "--gsd", 0.8) == 0
     assert names(out) == ["x.json", "x_preview.jpg", "x_sr.png"]
     picture = PIL.Image.open(out / "x_sr.png")
     assert np.array_equal(picture, clean.image)
@@ -142,7 +141,7 @@ def test_an_exif_rotation_turns_pixels_and_boxes_alike(shipped, tmp_path, lr):
     exif[0x0112] = 6
     PIL.Image.fromarray(np.rot90(lr)).save(tmp_path / "x.jpg", exif=exif, quality=98, subsampling=0)
     upright = np.rot90(read_all(tmp_path / "x.jpg"), -1)
-    ours, expected = shipped.predict(tmp_path / "x.jpg"), shipped.predict(upright)
+    ours, expected = shipped.predict(tmp_path / "x.jpg", gsd=0.72), shipped.predict(upright, gsd=0.72)
     assert np.array_equal(ours.image, expected.image)
     assert np.array_equal(ours.boxes, expected.boxes)
 
@@ -208,13 +207,14 @@ def test_bands_follow_the_colour_tags_or_the_user(predict, shipped, tmp_path, lr
 
 def test_grey_and_palette_pictures_are_read_as_they_look(shipped, tmp_path, lr):
     grey = lr[..., 1]
-    as_rgb = shipped.predict(np.dstack([grey] * 3))
-    assert np.abs(shipped.predict(grey).image - as_rgb.image.mean(axis=2)).mean() < 0.5
-    assert np.array_equal(shipped.predict(lr, bands=[2]).boxes, as_rgb.boxes)
+    as_rgb = shipped.predict(np.dstack([grey] * 3), gsd=0.72)
+    assert np.abs(shipped.predict(grey, gsd=0.72).image - as_rgb.image.mean(axis=2)).mean() < 0.5
+    assert np.array_equal(shipped.predict(lr, gsd=0.72, bands=[2]).boxes, as_rgb.boxes)
     palette = PIL.Image.fromarray(lr).quantize()
     palette.save(tmp_path / "x.png")
     assert np.array_equal(
-        shipped.predict(tmp_path / "x.png").image, shipped.predict(palette.convert("RGB")).image
+        shipped.predict(tmp_path / "x.png", gsd=0.72).image,
+        shipped.predict(palette.convert("RGB"), gsd=0.72).image,
     )
 
 
@@ -236,7 +236,7 @@ def test_missing_areas_stay_missing_and_hold_no_boxes(predict, tmp_path, out, lr
     else:
         path, result = tmp_path / "x.png", out / "x_sr.png"
         PIL.Image.fromarray(np.dstack([lr, valid * np.uint8(255)])).save(path)
-    assert predict(path, "--tile", 32) == 0
+    assert predict(path, "--tile", 32, "--gsd", 0.8) == 0
     enlarged = valid.repeat(4, 0).repeat(4, 1)
     with rasterio.open(result) as file:
         assert all(np.array_equal(mask > 0, enlarged) for mask in file.read_masks((1, 2, 3)))
@@ -244,14 +244,14 @@ def test_missing_areas_stay_missing_and_hold_no_boxes(predict, tmp_path, out, lr
     assert len(names(out)) == 3
     centres = [
         (boxes[:, :2] + boxes[:, 2:]).sum(axis=1) / 2
-        for boxes in (clean.boxes, jsrdn.load().predict(path).boxes)
+        for boxes in (clean.boxes, jsrdn.load().predict(path, gsd=0.8).boxes)
     ]
     assert centres[0].min() < 88 < centres[1].min()
 
 
 def test_a_valid_pixel_never_becomes_nodata(shipped, tmp_path):
     stripes = np.tile(np.array([1, 1, 1, 255, 255, 255], np.uint8)[:, None], (12, 4, 3))
-    assert shipped.predict(stripes).image.min() == 0
+    assert shipped.predict(stripes, gsd=0.72).image.min() == 0
     assert shipped.predict(write_tiff(tmp_path / "x.tif", stripes, size=0.8, nodata=0)).image.min() == 1
 
 
@@ -267,9 +267,10 @@ def test_a_scene_too_coarse_gets_its_image_and_the_reason(predict, tmp_path, out
     assert predict(write_tiff(tmp_path / "x.tif", lr, size=10)) == 0
     assert "10 m are too coarse" in capsys.readouterr().out
     assert np.array_equal(read_all(out / "x_sr.tif"), clean.image)
-    boxes = json.loads((out / "x.geojson").read_text())
-    assert boxes["features"] == []
-    assert "too coarse" in boxes["jsrdn"]["notes"][0]
+    assert names(out) == ["x_preview.jpg", "x_sr.tif"]
+    assert predict(tmp_path / "x.tif", "--no-image", "--overwrite") == 2
+    assert "10 m are too coarse" in capsys.readouterr().err
+    assert names(out) == ["x_preview.jpg", "x_sr.tif"]
 
 
 def test_an_sr_only_model_gives_all_its_bands(predict, tmp_path, out, scene, refusal):
@@ -284,7 +285,7 @@ def test_an_sr_only_model_gives_all_its_bands(predict, tmp_path, out, scene, ref
 
 def test_a_deep_model_takes_other_units():
     model, values = jsrdn.load(FIVE_BANDS), ground(height=24, width=24, bands=5).astype(np.float32)
-    image = model.predict(values / 10_000).image
+    image = model.predict(values / 10_000, gsd=0.72).image
     assert np.abs(reduce(image, model.description.scale) * 10_000 - values).mean() < 0.03 * values.mean()
 
 
@@ -391,15 +392,15 @@ def test_a_missing_or_empty_input_is_named(predict, tmp_path, refusal):
 
 def test_arrays_in_the_wrong_form_are_refused(shipped, lr):
     with pytest.raises(jsrdn.UserError, match="bands first"):
-        shipped.predict(lr.transpose(2, 0, 1))
+        shipped.predict(lr.transpose(2, 0, 1), gsd=0.72)
     with pytest.raises(jsrdn.UserError, match="H×W×C"):
-        shipped.predict(lr[None])
+        shipped.predict(lr[None], gsd=0.72)
 
 
 def test_a_masked_array_has_no_boxes_under_its_mask(shipped, lr, clean):
     masked = np.ma.array(lr)
     masked[:, :45] = np.ma.masked
-    assert clean.boxes[:, 2].min() < 45 < shipped.predict(masked).boxes[:, 2].min()
+    assert clean.boxes[:, 2].min() < 45 < shipped.predict(masked, gsd=0.72).boxes[:, 2].min()
 
 
 def test_the_real_car_park_has_its_cars(shipped, sample_data):
@@ -409,13 +410,11 @@ def test_the_real_car_park_has_its_cars(shipped, sample_data):
     assert 3.5 < np.median(lengths) < 6.5
 
 
-def test_a_real_four_band_raster_needs_its_bands_named(predict, sample_data, out, refusal):
+def test_a_real_four_band_raster_needs_its_bands_named(predict, sample_data, out, refusal, capsys):
     path = sample_data / "rasters" / "four_band_float_2.tif"
     assert "--bands" in refusal(predict(path))
     assert predict(path, "--bands", "3,2,1") == 0
-    boxes = json.loads((out / "four_band_float_2.geojson").read_text())
-    assert not boxes["features"]
-    assert "true ones are 2" in boxes["jsrdn"]["notes"][0]
+    assert "true ones are 2" in capsys.readouterr().out
     given, image = read_all(path)[..., 2::-1], read_all(out / "four_band_float_2_sr.tif")
     assert np.array_equal(image.any(axis=2)[::4, ::4], given.any(axis=2))
     assert image.mean(axis=(0, 1)) == pytest.approx(given.mean(axis=(0, 1)), rel=0.02)

@@ -81,10 +81,9 @@ def test_reducing_by_the_scale_gives_the_configs_scores(scored, scenes):
     assert alone["PSNR"] > alone["PSNR_bicubic"] + 0.5
 
 
-def test_a_coco_images_own_resolution_comes_before_the_option(scored, scenes, tmp_path, capsys):
+def test_a_coco_images_own_resolution_comes_before_the_option(scored, scenes, tmp_path, refusal):
     data = shutil.copytree(scenes, tmp_path / "data")
-    assert "centre_F1" not in scored("shipped", "--data", data)
-    assert "--gsd" in capsys.readouterr().out
+    assert "--gsd" in refusal(main(["test", "shipped", "--data", str(data)]))
     given = scored("shipped", "--data", data, "--gsd", 0.2)
     labels = json.loads((data / "test.json").read_text())
     labels["images"] = [image | {"gsd": 0.2} for image in labels["images"]]

@@ -19,7 +19,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from jsrdn.cli import main
 from jsrdn.datasets.readers import read_data
 from jsrdn.engine.training import train
-from jsrdn.inference.model_format import GRAPH_FORMAT_VERSION
+from jsrdn.inference.model_format import FORMAT_VERSION
 from jsrdn.models.model_file import ModelFile
 from jsrdn.models.sr_detector import SRDetector
 
@@ -38,7 +38,7 @@ def test_the_model_file_describes_itself_and_holds_only_what_is_deployed(trained
         text, names = file.metadata()["jsrdn"], file.keys()
     about = json.loads(text)
     assert [about[key] for key in ("format_version", "scale", "bands", "gsd", "classes")] == [
-        3,
+        5,
         4,
         3,
         0.2,
@@ -242,7 +242,7 @@ def test_a_bad_model_file_is_refused(command, trained, tmp_path, refusal, fault,
     elif fault == "foreign":
         save_file(good.tensors, path)
     elif fault == "newer":
-        about = good.description.model_copy(update={"format_version": GRAPH_FORMAT_VERSION + 1})
+        about = good.description.model_copy(update={"format_version": FORMAT_VERSION + 1})
         save_file(good.tensors, path, {"jsrdn": about.model_dump_json()})
     elif fault == "short":
         ModelFile(

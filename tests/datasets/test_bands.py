@@ -83,10 +83,10 @@ def test_the_same_ground_gives_the_same_samples_however_it_is_stored(tmp_path, f
 
 def test_the_range_is_that_of_the_valid_training_pixels(tmp_path):
     pixels = with_hole(ground(), -9999)
-    pixels[100, 100] = 60_000  # a hot pixel
+    pixels[100:110, 100:110] = 60_000  # a glint
     write_tiff(tmp_path / "train" / "a.tif", pixels, nodata=-9999)
     write_tiff(tmp_path / "val" / "a.tif", 3 * ground(1), origin=far_apart(1))
-    expected = np.percentile(pixels[pixels[..., 0] > 0], [0.1, 99.9], axis=0).T
+    expected = np.percentile(pixels[(pixels[..., 0] > 0) & (pixels[..., 0] < 60_000)], [0.1, 99.9], axis=0).T
     np.testing.assert_allclose(read(tmp_path).bands.value_range, expected)
 
 

@@ -39,7 +39,7 @@ def record(request, tmp_path):
 
 def crops_of(record, augment=(), seed=0, crop=16, min_visible=0.0, **options):
     settings = DataSettings(
-        root="", crop=crop, batch_size=1, augment=augment, min_visible=min_visible, **options
+        root="", crop=crop, batch_size=1, augment=augment, min_visible=min_visible, values="fixed", **options
     )
     return RandomCrops([record], settings, scale=4, seed=seed, length=40)
 

@@ -44,7 +44,7 @@ def test_onnx_runtime_gives_torchs_image_and_boxes_at_any_size(shipped_in_torch,
         image, boxes, scores, labels = run_onnx(tmp_path / "m.onnx", lr / 255)
         (exact,) = shipped_in_torch.backend.model([(lr / 255).astype(np.float32)])
         np.testing.assert_allclose(image[0].transpose(1, 2, 0), exact.image, atol=1e-4)
-        expected = shipped_in_torch.predict(lr)
+        expected = shipped_in_torch.predict(lr, gsd=0.72)
         assert len(boxes) > 5 or len(lr) == 5
         np.testing.assert_allclose(boxes, expected.boxes, atol=0.01)
         np.testing.assert_allclose(scores, expected.scores, atol=1e-3)
@@ -60,7 +60,7 @@ def test_onnx_gives_an_object_of_doubtful_class_once(shipped, tmp_path):
     ModelFile(tmp_path / "two.safetensors", about, model.state_dict()).write()
     assert export(tmp_path / "two.safetensors", tmp_path / "m.onnx") == 0
     boxes = run_onnx(tmp_path / "m.onnx", town()[1] / 255)[1]
-    np.testing.assert_allclose(boxes, shipped.predict(town()[1]).boxes, atol=0.01)
+    np.testing.assert_allclose(boxes, shipped.predict(town()[1], gsd=0.72).boxes, atol=0.01)
 
 
 def test_an_sr_only_model_of_five_bands_exports_to_onnx(tmp_path):
@@ -85,7 +85,7 @@ def test_an_exported_checkpoint_answers_as_it_did(tmp_path, options):
     assert file.tensors.keys() - {ENLARGE, DETECT, DETECT_INT8} == file.build().state_dict().keys()
     assert any(tensor.dtype == torch.half for tensor in file.tensors.values()) == ("--half" in options)
     model = jsrdn.load(file.path, device="cpu", precision="fp32")
-    assert (type(model.backend), file.description.format_version) == (OnnxBackend, 4)
+    assert (type(model.backend), file.description.format_version) == (OnnxBackend, 5)
     assert str(ROOT).encode() not in file.path.read_bytes()
     result = model.predict(then["lr"], score=0)
     np.testing.assert_allclose(result.image.astype(int), then["image"], atol=1)
@@ -111,12 +111,12 @@ def test_the_papers_detector_predicts_from_its_file_but_is_no_onnx(small_setting
         kernel.data /= 2  # untrained, its features would reach 1e8 and leave no box
     ModelFile(tmp_path / "m.safetensors", describe(model, 0.2, 0.0), model.state_dict()).write()
     lr = town()[1][:12, :12]
-    result = jsrdn.load(tmp_path / "m.safetensors", precision="fp32").predict(lr)
+    result = jsrdn.load(tmp_path / "m.safetensors", precision="fp32").predict(lr, gsd=0.72)
     assert result.scores[0] == pytest.approx(model([lr])[0].detections.scores.max(), abs=1e-3)
     assert "--sr-only" in refusal(export(tmp_path / "m.safetensors", tmp_path / "m.onnx"))
     assert export(tmp_path / "m.safetensors", tmp_path / "out.safetensors") == 0
     assert "no graphs" in capsys.readouterr().out
-    assert ModelFile.read(tmp_path / "out.safetensors").description.format_version == 3
+    assert ModelFile.read(tmp_path / "out.safetensors").description.geometry is None
 
 
 @pytest.mark.parametrize("name", ["Bicubic", "Unenlarged", "DRDAN", "MultiScaleResNet"])
@@ -128,7 +128,9 @@ def test_other_networks_of_deep_bands_predict_alike_once_exported(tmp_path, name
     before, after = (jsrdn.load(tmp_path / f"{n}.safetensors", device="cpu", precision="fp32") for n in "ab")
     assert (type(before.backend), type(after.backend)) == (TorchBackend, OnnxBackend)
     scene = ground(height=37, width=50).astype(np.uint16)
-    np.testing.assert_allclose(after.predict(scene).image.astype(int), before.predict(scene).image, atol=1)
+    np.testing.assert_allclose(
+        after.predict(scene, gsd=0.72).image.astype(int), before.predict(scene, gsd=0.72).image, atol=1
+    )
 
 
 def test_a_graph_that_answers_otherwise_is_left_out(tmp_path, monkeypatch, capsys):

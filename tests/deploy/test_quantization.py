@@ -28,14 +28,14 @@ def scene(tmp_path_factory):
 
 def test_int8_is_the_default_finds_the_boxes_of_fp32_and_leaves_the_image(default, shipped, scene):
     assert (default.backend.precision, shipped.backend.precision) == ("int8", "fp32")
-    found, expected = (model.predict(scene) for model in (default, shipped))
+    found, expected = (model.predict(scene, gsd=0.72) for model in (default, shipped))
     assert len(expected.boxes) > 30 and share_matched(found.boxes, expected.boxes, 0.75) > 0.96
     assert not np.array_equal(found.scores, expected.scores)
     assert np.array_equal(found.image, expected.image)
 
 
 def test_its_boxes_do_not_depend_on_the_tile(default, scene):
-    small, whole = (default.predict(scene, tile=tile, image=False).boxes for tile in (64, 256))
+    small, whole = (default.predict(scene, gsd=0.72, tile=tile, image=False).boxes for tile in (64, 256))
     assert share_matched(small, whole, 0.9) > 0.98
 
 

@@ -80,10 +80,12 @@ def test_predict_shares_the_scenes_and_outlasts_a_bad_one(scenes, tmp_path, pred
     for path in sorted(scenes.rglob("*.png"))[:3]:
         shutil.copy(path, folder)
     (folder / "bad.png").write_text("no picture")
-    result = torchrun("-m", "jsrdn", "predict", folder, "--out", "two", "--precision", "fp32", cwd=tmp_path)
+    result = torchrun(
+        "-m", "jsrdn", "predict", folder, "--gsd", "0.8", "--out", "two", "--precision", "fp32", cwd=tmp_path
+    )
     assert "1 of 4 inputs failed" in result.stderr
     assert result.stdout.count(" found") == 3
-    assert predict(folder) == 2
+    assert predict(folder, "--gsd", 0.8) == 2
     many, one = (sorted(path.name for path in (tmp_path / name).iterdir()) for name in ("two", "out"))
     assert many == one and len(one) == 9
 

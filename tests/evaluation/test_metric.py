@@ -33,7 +33,7 @@ def test_scores_do_not_depend_on_the_tiles(shipped, record, monkeypatch):
 
 def test_psnr_is_that_of_the_image_that_predict_writes(shipped, record):
     hr = town()[0][:-3, :-2]
-    image = shipped.predict(reduce(np.pad(hr, ((0, 3), (0, 2), (0, 0)), "edge"), 4)).image[:-3, :-2]
+    image = shipped.predict(reduce(np.pad(hr, ((0, 3), (0, 2), (0, 0)), "edge"), 4), gsd=0.72).image[:-3, :-2]
     expected = 10 * math.log10(255**2 / np.square(image - hr.astype(float)).mean())
     assert scores_of(shipped, record)["PSNR"] == pytest.approx(expected, abs=1e-6)
 

@@ -58,9 +58,9 @@ def test_repeated_pixels_are_counted_beside_flat_ground(tmp_path, factor):
 def test_a_scene_of_repeated_pixels_is_taken_at_its_true_resolution(shipped):
     lr = town()[1]
     found = shipped.predict(nearest(lr, 2), gsd=0.36, image=False)
-    assert share_matched(found.boxes / 2, shipped.predict(lr).boxes) > 0.8
-    blocks = shipped.predict(nearest(resize(lr, (40, 40)), 2), gsd=1, image=False)
-    assert not len(blocks.boxes)
+    assert share_matched(found.boxes / 2, shipped.predict(lr, gsd=0.72).boxes) > 0.8
+    blocks = shipped.predict(nearest(resize(lr, (40, 40)), 2), gsd=1)
+    assert not (len(blocks.boxes) or blocks.searched)
     assert "2 m are too coarse" in blocks.notes[1]
 
 
@@ -70,7 +70,7 @@ def test_a_fine_scene_is_still_enlarged_by_the_scale(shipped):
 
 
 def test_a_model_without_a_resolution_takes_the_scene_as_it_is(shipped, monkeypatch):
-    lr, expected = town()[1], shipped.predict(town()[1], image=False).boxes
+    lr, expected = town()[1], shipped.predict(town()[1], gsd=0.72, image=False).boxes
     monkeypatch.setattr(shipped, "description", shipped.description.model_copy(update={"gsd": None}))
     result = shipped.predict(lr, gsd=30, image=False)
     assert np.array_equal(result.boxes, expected)

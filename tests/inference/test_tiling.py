@@ -17,12 +17,12 @@ def odd_scene():
 
 @pytest.fixture(scope="module")
 def untiled(shipped, odd_scene):
-    return shipped.predict(odd_scene, tile=1000)
+    return shipped.predict(odd_scene, gsd=0.72, tile=1000)
 
 
 @pytest.mark.parametrize("tile", [1, 50, 96, 160])
 def test_tiles_give_the_untiled_result(shipped, odd_scene, untiled, tile):
-    tiled = shipped.predict(odd_scene, tile=tile)
+    tiled = shipped.predict(odd_scene, gsd=0.72, tile=tile)
     assert tiled.image.shape == (4 * 149, 4 * 187, 3)
     assert np.abs(tiled.image.astype(int) - untiled.image).max() <= 1
     assert len(untiled.boxes) > 50
@@ -30,8 +30,8 @@ def test_tiles_give_the_untiled_result(shipped, odd_scene, untiled, tile):
 
 
 def test_tiles_in_bf16_stay_within_two_grey_levels(shipped, odd_scene):
-    exact = shipped.predict(odd_scene[:40, :90])
-    tiled = jsrdn.load(device="cpu", precision="bf16").predict(odd_scene[:40, :90], tile=32)
+    exact = shipped.predict(odd_scene[:40, :90], gsd=0.72)
+    tiled = jsrdn.load(device="cpu", precision="bf16").predict(odd_scene[:40, :90], gsd=0.72, tile=32)
     assert np.abs(tiled.image.astype(int) - exact.image).max() <= 2
     assert not np.array_equal(tiled.image, exact.image)
 
@@ -45,7 +45,7 @@ def test_the_untiled_result_is_the_networks_own(shipped, shipped_in_torch, odd_s
 
 def test_deep_values_are_scaled_once_for_the_scene(shipped, odd_scene):
     deep = (odd_scene[:70] * np.linspace(2, 8, 187)[:, None]).astype(np.uint16)
-    whole, tiled = (shipped.predict(deep, tile=tile).image for tile in (1000, 32))
+    whole, tiled = (shipped.predict(deep, gsd=0.72, tile=tile).image for tile in (1000, 32))
     assert np.abs(whole.astype(int) - tiled).max() <= 8
 
 
@@ -58,7 +58,7 @@ def test_tiles_give_the_untiled_boxes_at_any_resolution(shipped, gsd):
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 7), (5, 33)])
-@pytest.mark.parametrize("gsd", [None, 0.1, 0.45])
+@pytest.mark.parametrize("gsd", [0.72, 0.1, 0.45])
 def test_a_scene_may_be_tiny(shipped, shape, gsd):
     result = shipped.predict(np.full(shape, 90, np.uint8), gsd=gsd, tile=32)
     assert result.image.shape == (4 * shape[0], 4 * shape[1])
@@ -69,7 +69,7 @@ def test_empty_windows_are_skipped(shipped, monkeypatch):
     scene, seen, run = np.zeros((256, 256, 3), np.uint8), [], shipped.backend.enlarge
     scene[:32, :32] = town()[1][:32, :32]
     monkeypatch.setattr(shipped.backend, "enlarge", lambda images: seen.extend(images) or run(images))
-    image = shipped.predict(scene, tile=64).image
+    image = shipped.predict(scene, gsd=0.72, tile=64).image
     assert len(seen) == 1
     assert not image[128:].any()
     assert image[:128, :128].mean() == pytest.approx(scene[:32, :32].mean(), abs=3)
@@ -81,7 +81,7 @@ def test_one_nan_spoils_nothing_around_it(shipped):
     x, y = ((cars[0, :2] + cars[0, 2:]) / 8).astype(int)
     holed = clean.copy()
     holed[y, x] = np.nan
-    before, after = shipped.predict(clean), shipped.predict(holed)
+    before, after = shipped.predict(clean, gsd=0.72), shipped.predict(holed, gsd=0.72)
     missing = np.isnan(after.image).any(axis=2)
     assert missing.sum() == 16
     assert missing[4 * y : 4 * y + 4, 4 * x : 4 * x + 4].all()
@@ -112,6 +112,7 @@ def test_the_detector_sees_its_own_resolution_and_boxes_come_back_in_place(shipp
             Detections(np.hstack([centre - side / 2, centre + side / 2])[None], np.ones(1), np.zeros(1, int))
         ]
 
+    monkeypatch.setattr(shipped, "description", shipped.description.model_copy(update={"values": "fixed"}))
     monkeypatch.setattr(shipped.backend, "enlarge", lambda images: images.repeat(4, 1).repeat(4, 2))
     monkeypatch.setattr(shipped.backend, "detect", find_the_square)
     np.testing.assert_allclose(

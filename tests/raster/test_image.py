@@ -8,7 +8,7 @@ from rasterio.enums import ColorInterp
 from rasters import write_tiff
 
 from jsrdn.errors import UserError
-from jsrdn.raster.image import Image, clear_image_caches
+from jsrdn.raster.image import Image, private_caches
 from jsrdn.raster.resample import reduce
 from jsrdn.structures import Window
 
@@ -136,10 +136,11 @@ def test_a_tiff_of_one_compressed_strip_is_copied_once_and_the_copy_removed(tmp_
     )
     assert image.prepare() == image.path
     image = Image.open(write_tiff(tmp_path / "y.tif", pixels, compress="lzw", blockysize=2048))
-    assert np.array_equal(image.read(Window(2000, 2040, 9, 20))[0], pixels[2040:2060, 2000:2009])
-    copy = image.prepare()
-    clear_image_caches()
-    assert not copy.exists()
+    with private_caches(image) as first:
+        with private_caches(image) as second:
+            copy = second.prepare()
+        assert not copy.exists()
+        assert np.array_equal(first.read(Window(2000, 2040, 9, 20))[0], pixels[2040:2060, 2000:2009])
     assert image.path.exists()
 
 
@@ -147,5 +148,5 @@ def test_a_data_set_cannot_name_a_vrt(tmp_path):
     rasterio.shutil.copy(
         write_tiff(tmp_path / "x.tif", np.ones((4, 4, 3), np.uint8)), tmp_path / "x.vrt", driver="VRT"
     )
-    with pytest.raises(UserError, match="points at other files"):
+    with pytest.raises(UserError, match="can point at other files"):
         Image.open(tmp_path / "x.vrt")

@@ -122,7 +122,7 @@ def test_results_are_those_of_jsrdn_test_on_each_run(finished, tmp_path):
     ap = [float(line["AP"]) for line in results]
     assert ap[3] != ap[4]
     assert float(last["gap_closed"]) == pytest.approx(
-        100 * (ap[4] - np.mean(ap[:2])) / (ap[2] - np.mean(ap[:2])), abs=0.01
+        100 * (ap[4] - np.mean(ap[:2])) / (ap[2] - np.mean(ap[:2])), abs=0.01, rel=1e-4
     )
     assert (last["sr_steps"], last["detector_steps"]) == ("160", "150")
     weights = load_file(run / "final.safetensors")

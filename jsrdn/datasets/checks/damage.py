@@ -6,7 +6,8 @@ from jsrdn.datasets.checks.findings import Findings
 from jsrdn.datasets.records import Record, SplitData, subsample
 from jsrdn.datasets.transforms.registration import Probe, differ
 from jsrdn.errors import UserError
-from jsrdn.raster.image import Image, opened
+from jsrdn.raster.image import Image
+from jsrdn.raster.opening import opened
 from jsrdn.raster.resample import reduce, reduce_mask
 from jsrdn.raster.views import ImageView
 from jsrdn.structures import Window

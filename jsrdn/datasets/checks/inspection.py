@@ -7,7 +7,6 @@ import numpy as np
 from jsrdn.datasets.checks.damage import refuse_unlike_pairs
 from jsrdn.datasets.checks.findings import Findings
 from jsrdn.datasets.checks.landmarks import LandmarkIndex, Landmarks, find_landmarks
-from jsrdn.datasets.readers.folder import Folder
 from jsrdn.datasets.records import Record, SplitData, subsample
 from jsrdn.structures import box_areas, longer_sides
 from jsrdn.utils.progress import SILENT, Progress
@@ -15,7 +14,6 @@ from jsrdn.utils.progress import SILENT, Progress
 READ_SIDE = 2048
 INDEXED_IMAGES = 500  # of each held-out split; an index takes 0.4 MB for each
 SHORTEST = 2  # LR pixels
-OTHER_LABELS = {".xml", ".csv", ".json", ".txt", ".shp", ".gpkg"}
 
 
 def inspect(data: SplitData, scale: int, findings: Findings, progress: Progress = SILENT) -> None:
@@ -54,11 +52,11 @@ def inspect(data: SplitData, scale: int, findings: Findings, progress: Progress 
         for name, part in held_out.items()
         if len(part) < len(data.splits[name])
     ]
-    findings.notes += _notes_on_boxes(data, scale) if data.classes else _notes_on_labels(data)
+    findings.notes += _notes_on_boxes(data, scale) if data.classes else []
 
 
 def _landmarks(record: Record) -> Landmarks:
-    return find_landmarks(record.image, record.bounds, record.bands)
+    return find_landmarks(record.image, record.bounds)
 
 
 def _read_whole(record: Record, scale: int) -> None:
@@ -88,10 +86,3 @@ def _notes_on_boxes(data: SplitData, scale: int) -> Iterator[str]:
         present = {label for record in records for label in record.objects.labels.tolist()}
         if absent := [label for index, label in enumerate(data.classes) if index not in present]:
             yield f"{name} has no box of: {', '.join(absent)}."
-
-
-def _notes_on_labels(data: SplitData) -> Iterator[str]:
-    for path in Folder(data.root).files:
-        if path.suffix.lower() in OTHER_LABELS and not path.name.lower().endswith(".aux.xml"):
-            yield f"If {path} holds labels, they are in no known layout: see data/README.md."
-            return

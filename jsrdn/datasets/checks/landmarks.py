@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from jsrdn.raster.image import Image
-from jsrdn.structures import Bands, Window
+from jsrdn.raster.resample import fill_holes
+from jsrdn.structures import Window, as_uint8
 
 MAX_SIDE = 2048  # of a larger image, the middle is looked at
 LANDMARKS = 600
@@ -22,9 +23,12 @@ class Landmarks(NamedTuple):
     descriptors: Any
 
 
-def find_landmarks(image: Image, bounds: Window, bands: Bands) -> Landmarks:
+def find_landmarks(image: Image, bounds: Window) -> Landmarks:
     stored, valid = image.read(bounds.probes(1, MAX_SIDE)[0])
-    grey = cv2.cvtColor(bands.picture(bands.scaled(stored)), cv2.COLOR_RGB2GRAY)
+    grey = fill_holes(stored, valid).mean(axis=2, dtype=np.float32)
+    # Stretched, since SIFT's thresholds would find nothing in a dark image.
+    low, high = np.percentile(grey[::2, ::2], (1, 99))
+    grey = as_uint8((grey - low) / (high - low or 1))
     points, descriptors = cv2.SIFT.create(LANDMARKS).detectAndCompute(grey, valid.astype(np.uint8))
     return Landmarks(np.array([point.pt for point in points], np.float32), descriptors)
 

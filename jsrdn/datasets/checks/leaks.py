@@ -7,13 +7,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from jsrdn.datasets.checks.findings import Findings
-from jsrdn.datasets.records import Record
+from jsrdn.datasets.checks.landmarks import LandmarkIndex, find_landmarks
+from jsrdn.datasets.records import Record, subsample
 from jsrdn.datasets.splits.overlap import clashes, located_images
 from jsrdn.errors import UserError
 
 PEEK_BYTES = 2**14
 PLAIN_SIDE = 1024
+SOUGHT_TILES = 256  # of train: a set that was cut with overlap shows it in a sample
 
 Splits = dict[str, list[Record]]
 Placed = tuple[str, Record]  # with the name of its split
@@ -74,6 +78,32 @@ def without_leaks(splits: Splits, given: Splits, findings: Findings) -> Splits:
             "another split. Add images of other places."
         )
     return kept
+
+
+def refuse_overlapping_tiles(splits: Splits, given: Splits) -> None:
+    """Among the images that were dealt out whole, with nothing but their pixels to say where they lie."""
+    dealt = {record.image.path for record in given.get("train", [])}
+
+    def unplaced(records: list[Record]) -> list[Record]:
+        whole = (r for r in records if r.image.path in dealt and r.origin is None and not r.region)
+        return [r for r in whole if not (r.image.georeference and r.image.georeference.crs)]
+
+    parts = {name: unplaced(records) for name, records in splits.items()}
+    held_out = [
+        (name, r) for name in parts if name != "train" for r in subsample(parts[name], SOUGHT_TILES // 4)
+    ]
+    if not held_out:
+        return
+    placed = held_out + [("train", record) for record in subsample(parts["train"], SOUGHT_TILES)]
+    landmarks = [find_landmarks(r.image, r.bounds) for _, r in placed]
+    index = LandmarkIndex(landmarks[: len(held_out)])
+    for (name, record), own in zip(placed, landmarks, strict=True):
+        if (found := index.find(own, np.array([other != name for other, _ in held_out]))) is not None:
+            raise UserError(
+                f"{record.image.path} and {held_out[found][1].image.path} show the same ground, and have no "
+                "georeferencing, so JSRDN cannot split them.\n"
+                "Give the splits yourself, by place (see data/README.md)."
+            )
 
 
 def _copies(splits: Splits) -> Iterator[tuple[Placed, Placed]]:

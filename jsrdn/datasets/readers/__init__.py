@@ -10,16 +10,19 @@ from jsrdn.datasets.bands import measure_bands
 from jsrdn.datasets.checks.damage import refuse_cut_files, refuse_unlike_pairs
 from jsrdn.datasets.checks.findings import Findings
 from jsrdn.datasets.checks.leaks import (
+    refuse_overlapping_tiles,
     refuse_repeats,
     refuse_shared_scenes,
     with_copies_together,
     without_leaks,
 )
+from jsrdn.datasets.checks.unread import refuse_false_backgrounds, report_skipped_rasters, report_unread_files
+from jsrdn.datasets.readers.annotated import read_annotated
 from jsrdn.datasets.readers.coco import read_coco
 from jsrdn.datasets.readers.cowc import read_cowc_pairs, read_cowc_patches, read_cowc_scenes
 from jsrdn.datasets.readers.folder import Folder
-from jsrdn.datasets.readers.geojson import LAYOUT as GEOJSON
-from jsrdn.datasets.readers.geojson import read_geojson
+from jsrdn.datasets.readers.layers import LAYOUTS as VECTOR_LAYOUTS
+from jsrdn.datasets.readers.layers import read_layers
 from jsrdn.datasets.readers.rasters import read_rasters
 from jsrdn.datasets.readers.yolo import read_yolo
 from jsrdn.datasets.records import SplitData
@@ -27,7 +30,7 @@ from jsrdn.datasets.splits.labelled import complete_splits, without_overlap
 from jsrdn.datasets.splits.unlabelled import complete_areas
 from jsrdn.datasets.transforms.resampling import resampled
 from jsrdn.errors import UserError
-from jsrdn.raster.image import IMAGE_SUFFIXES
+from jsrdn.raster.fills import with_fills
 from jsrdn.structures import longer_sides
 
 # Each returns None for a folder that is not in its layout. Those with a label file of their own come
@@ -43,19 +46,21 @@ def read_data(settings: DataSource, needs_boxes: bool = True, findings: Findings
     data = read_folder(settings, needs_boxes, findings)
     if settings.resample:
         data = resampled(data, settings.resample)
-    elif data.layout == GEOJSON and (side := np.median(longer_sides(data.boxes))) < SHORTEST_HR_OBJECT:
+    elif data.layout in VECTOR_LAYOUTS and (side := np.median(longer_sides(data.boxes))) < SHORTEST_HR_OBJECT:
         raise UserError(
             f"The objects in {data.root} are {side:.1f} pixels long, and this config would reduce them.\n"
             "For coarse scenes, run: jsrdn train finetune.py --init shipped, or jsrdn test without a config."
         )
     data = split_data(data, findings, settings.overfit)
-    # GeoJSON's images have been opened with those three bands alone.
-    return data.with_bands(measure_bands(data, None if data.layout == GEOJSON else settings.rgb_bands))
+    # The images of GIS layers have been opened with those three bands alone.
+    return data.with_bands(measure_bands(data, None if data.layout in VECTOR_LAYOUTS else settings.rgb_bands))
 
 
 def read_folder(settings: DataSource, needs_boxes: bool, findings: Findings) -> SplitData:
     """Reads the labels and the images' headers, and makes the cheap checks. Unsplit data is all `train`."""
     root = Path(settings.root)
+    if root.is_file():
+        raise UserError(f"{root} is a file. Give the folder that holds the images and their labels.")
     if not root.is_dir():
         raise UserError(
             f"There is no data folder {root}. Give one with --data; data/README.md says how to get COWC "
@@ -65,20 +70,29 @@ def read_folder(settings: DataSource, needs_boxes: bool, findings: Findings) -> 
     data = next(filter(None, (reader(folder) for reader in READERS)), None)
     # Without a detector, rasters keep all their bands, whatever lies beside them.
     if data is None and needs_boxes:
-        data = read_geojson(folder, settings.rgb_bands)
+        data = read_annotated(folder) or read_layers(folder, settings)
+    if data:
+        refuse_false_backgrounds(folder, data)
     if data and not any(record.objects.count for record in data.records):
         raise UserError(f"{root} was read as {data.layout}, but no boxes were found. See data/README.md.")
     if data is None and needs_boxes:
+        unread = next((f", and the labels in {path} cannot be read" for path in folder.label_files), "")
         raise UserError(
-            f"{root} is in no known layout with boxes. Expected COCO (train.json or the like), YOLO "
-            "(data.yaml), COWC (<scene>.<i>.<j>.jpg patches, *_Annotated_Cars.png scenes, or HR/x4) "
-            "or GeoTIFFs with a .geojson each.\n"
+            f"{root} is in no known layout with boxes{unread}. Expected COCO, YOLO, Pascal VOC, DOTA, "
+            "labelme, CVAT, COWC, or rasters with a GeoJSON, GeoPackage or Shapefile each.\n"
             "Without boxes, train an SR network alone, such as mcsrgan_compact.py: see data/README.md."
         )
     if (data := data or read_rasters(folder)) is None:
-        raise UserError(f"{root} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))}). See data/README.md.")
+        raise UserError(f"{root} holds no images (GeoTIFF, JPEG, PNG and others). See data/README.md.")
     _refuse_twin_classes(data, findings)
-    data = refuse_cut_files(data, findings).with_gsd(settings.gsd)
+    if findings.keep_going:  # these make no result wrong, so they stop no run
+        report_skipped_rasters(folder)
+        if data.classes and not findings.faults:  # or a file with a fault would count as unread too
+            report_unread_files(folder, data)
+    data = refuse_cut_files(data, findings)
+    if data.classes:  # rasters without boxes have theirs already, since pairs are matched as they are read
+        data = data.mapped(lambda record: replace(record, image=with_fills(record.image)))
+    data = data.with_gsd(settings.gsd)
     refuse_unlike_pairs(data, findings, limit=SAMPLED_PAIRS)
     return data
 
@@ -97,6 +111,8 @@ def split_data(data: SplitData, findings: Findings, overfit: int | None = None) 
             else complete_areas(data.splits)
         )
         splits = without_leaks(splits, data.splits, findings)
+        if "val" not in data.splits and not findings.keep_going:  # check-data looks at every image later
+            refuse_overlapping_tiles(splits, data.splits)
     # A split that was taken from train has train's category ids.
     ids = {name: data.category_ids.get(name, data.category_ids.get("train", {})) for name in splits}
     return replace(data, splits=splits, category_ids=ids)

@@ -4,16 +4,18 @@ import re
 from collections import Counter, defaultdict
 from itertools import compress
 from pathlib import Path, PureWindowsPath
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 
 from jsrdn.datasets.readers.folder import SPLIT_WORDS, Folder
-from jsrdn.datasets.readers.label_files import read_json
+from jsrdn.datasets.readers.shapes import Shape, class_name, numbers, open_labelled, turned
 from jsrdn.datasets.records import Record, SplitData
 from jsrdn.errors import UserError, first_line
 from jsrdn.raster.image import Image
 from jsrdn.structures import Objects, box_areas
+from jsrdn.utils.label_files import read_json
 
 # COCO's own download keeps these beside the boxes.
 OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "stuff_", "panoptic_")
@@ -38,13 +40,28 @@ class _Annotation(BaseModel):
     bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
     iscrowd: bool | None = False
     long: bool | None = False
+    segmentation: Any = None
+    attributes: Any = None  # CVAT's, among them the angle
+
+    def shape(self, place: str) -> Shape:
+        """CVAT gives the box before it is turned about its centre."""
+        x, y, width, height = self.bbox
+        angle = self.attributes.get("rotation") if isinstance(self.attributes, dict) else None
+        return Shape(turned((x, y, x + width, y + height), numbers([angle or 0], place)[0]), None, place)
+
+    def outline(self, place: str) -> Shape | None:
+        """A segmentation that may be four corners."""
+        match self.segmentation:
+            case [list(ring)] if len(ring) in (8, 10):
+                return Shape(numbers(ring, place).reshape(-1, 2), None, place)
+        return None
 
 
 class _Category(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     id: int
-    name: str
+    name: Annotated[str, AfterValidator(class_name)]
 
 
 class _File(BaseModel):
@@ -136,9 +153,16 @@ def _records(folder: Folder, path: Path, content: _File, labels: dict[int, int])
 
     def record_of(entry: _Image) -> Record:
         image, own = _open_image(folder, path, entry), rows[str(entry.id)]
-        corners = [(x, y, x + width, y + height) for x, y, width, height in (row.bbox for row in own)]
+        place = f"{path}: a box of {entry.file_name!r}"
+        shapes = [row.shape(place) for row in own]
+        corners = [
+            (shape if len(shape.points) == 4 else row.outline(place) or shape).corners
+            for row, shape in zip(own, shapes, strict=True)
+        ]
         flags = [bool(row.iscrowd) for row in own], [bool(row.long) for row in own]
-        objects = Objects.of(corners, [labels[row.category_id] for row in own], *flags)
+        objects = Objects.of(
+            [shape.box for shape in shapes], [labels[row.category_id] for row in own], *flags, corners
+        )
         visible = box_areas(image.bounds.clip(objects.boxes))
         shown = np.array([min(area, *row.bbox[2:]) > 0 for row, area in zip(own, visible, strict=True)], bool)
         for row in compress(own, ~shown):
@@ -147,7 +171,12 @@ def _records(folder: Folder, path: Path, content: _File, labels: dict[int, int])
                 "Correct or remove it."
             )
         return Record(
-            image, objects[shown], entry.id, entry.scene or folder.name_of(image.path), gsd=entry.gsd
+            image,
+            objects[shown],
+            entry.id,
+            entry.scene or folder.name_of(image.path),
+            gsd=entry.gsd,
+            label_file=path,
         )
 
     records = folder.findings.each(record_of, content.images)
@@ -186,14 +215,4 @@ def _open_image(folder: Folder, path: Path, entry: _Image) -> Image:
         raise UserError(
             f"{path} lists {entry.file_name!r}, which is not in {top}. Add it, or remove the entry."
         )
-    image = Image.open(found)
-    if not (entry.width and entry.height):
-        return image
-    # The stated size tells whether the labelling tool applied an EXIF quarter turn.
-    for view in (image, image.as_stored()):
-        if (view.width, view.height) == (entry.width, entry.height):
-            return view
-    raise UserError(
-        f"{found} is {image.width}×{image.height}, but {path} says {entry.width}×{entry.height}, so its "
-        "boxes would be misplaced. Use the image that was labelled."
-    )
+    return open_labelled(found, (entry.width, entry.height), path)

@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from jsrdn.datasets.readers.folder import Folder
-from jsrdn.datasets.readers.label_files import refuse_too_many_boxes
 from jsrdn.datasets.readers.label_rows import read_rows, refuse_lone_labels
+from jsrdn.datasets.readers.shapes import DEFAULT_CLASS, objects_of
 from jsrdn.datasets.records import Record, SplitData
 from jsrdn.errors import UserError
-from jsrdn.raster.image import Image, opened
+from jsrdn.raster.image import Image
+from jsrdn.raster.opening import opened
 from jsrdn.structures import Objects
+from jsrdn.utils.label_files import refuse_too_many_boxes
 
 GSD = 0.15
 CAR_BOX = 32
@@ -23,7 +25,7 @@ DOT_ROWS = 512  # read at a time
 
 
 def _data(folder: Folder, layout: str, records: list[Record]) -> SplitData | None:
-    return SplitData(folder.root, layout, ["vehicle"], {"train": records}) if records else None
+    return SplitData(folder.root, layout, [DEFAULT_CLASS], {"train": records}) if records else None
 
 
 def _labels(folder: Folder, image: Path) -> Path | None:
@@ -31,16 +33,18 @@ def _labels(folder: Folder, image: Path) -> Path | None:
 
 
 def _patch(folder: Folder, path: Path, number: int, lr: Image | None = None) -> Record:
-    image = Image.open(path)
-    boxes = [
+    image, labels = Image.open(path), _labels(folder, path)
+    shapes = [
         # COWC gives a box's height before its width.
         replace(
             row, values=[*row.values[:2], *row.values[:1:-1]] if len(row.values) == 4 else row.values
-        ).box(image)
-        for row in read_rows(_labels(folder, path))
+        ).shape(image)
+        for row in read_rows(labels)
         if row.label != BACKGROUND
     ]
-    record = Record(image, Objects.of(boxes), number, path.stem, lr)
+    record = Record(
+        image, objects_of(shapes, [DEFAULT_CLASS], image), number, path.stem, lr, label_file=labels
+    )
     if name := PATCH_NAME.fullmatch(path.stem):
         origin = (int(name["i"]) * (image.width // 2), int(name["j"]) * (image.height // 2))
         return replace(record, scene=name["scene"], origin=origin, usual_gsd=GSD)
@@ -49,8 +53,10 @@ def _patch(folder: Folder, path: Path, number: int, lr: Image | None = None) -> 
 
 def read_cowc_patches(folder: Folder) -> SplitData | None:
     paths = [path for path in folder.images if PATCH_NAME.fullmatch(path.stem)]
-    # A raster may have dots and a date in its name too.
-    if not any(path.suffix.lower() == ".jpg" or _labels(folder, path) for path in paths):
+    # Other pictures have dots and numbers in their names too, and patches may have been labelled anew.
+    if not any(_labels(folder, path) for path in paths) and (
+        folder.label_files or not any(path.suffix.lower() == ".jpg" for path in paths)
+    ):
         return None
     if (
         len(sets := {part for path in paths for part in path.parts if part.startswith("DetectionPatches")})

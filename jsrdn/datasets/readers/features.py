@@ -1,126 +1,115 @@
-"""One GeoJSON file of labels, as QGIS saves it or `jsrdn predict` writes it."""
+"""One GIS layer of labels, as QGIS saves it or `jsrdn predict` writes it."""
 
-import json
 import re
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import rasterio
 import shapely
-from pydantic import BaseModel, ValidationError
 from rasterio import Affine
-from rasterio.crs import CRS
-from rasterio.errors import CRSError
-from shapely.errors import ShapelyError
 
-from jsrdn.datasets.readers.label_files import read_json
-from jsrdn.errors import UserError, first_line
-from jsrdn.raster.georeference import DEGREES, Georeference
+from jsrdn.datasets.readers.shapes import Shape, class_name
+from jsrdn.errors import UserError, suggest
+from jsrdn.raster.georeference import Georeference
 from jsrdn.raster.image import Image
 from jsrdn.structures import box_areas
+from jsrdn.vector.layer import Layer, read_layer
 
-LABEL_KEYS = ("label", "class")
-SIZE_KEY = "size"
+CLASS_FIELDS = ("label", "class", "class_name", "classname", "category")  # the first that is filled in counts
+NO_FIELD = "none"
+CLASS_LIKE = re.compile("class|label|cat|type|kind|code")  # the name of a field of numbers
+SIZE_FIELD = "size"
 LONGEST_POINT = 1000  # metres
 FARTHEST = 1e9  # in any CRS's units
 
-
-class _Feature(BaseModel):
-    geometry: dict[str, Any] | None
-    properties: dict[str, Any] | None = None
+Columns = dict[str, list[str]]  # each field's values as text, by its name in lower case
 
 
-class _Collection(BaseModel):
-    type: Literal["FeatureCollection"]
-    features: list[_Feature]
-    crs: Any = None
-
-
-class Feature(NamedTuple):
-    box: np.ndarray  # in the image's pixels
-    label: str | None
-    place: str  # for messages
-
-
-def read_features(path: Path, image: Image) -> list[Feature]:
-    """Those that show in the image. Each part of a multiple geometry is an object."""
-    if not (image.georeference and (sides := image.pixel_sides)):
+def read_features(path: Path, image: Image, class_field: str | None) -> tuple[list[Shape], Columns]:
+    """Those that show in the image, and the layer's fields. Each part of a multiple geometry is an object."""
+    layer, place = read_layer(path), image.georeference
+    if not (place and (sides := image.pixel_sides) and (place.crs or not _is_on_earth(layer))):
         raise UserError(
-            f"{image.path} has no CRS, so {path.name} cannot be laid on it. Assign one with gdal_edit -a_srs."
+            f"{image.path} has no usable CRS, so {path.name} cannot be laid on it. "
+            "Assign one with gdal_edit -a_srs."
         )
-    try:
-        content = _Collection.model_validate(read_json(path, b'"Feature"'))
-    except ValidationError as error:
-        raise UserError(
-            f"{path} is no GeoJSON FeatureCollection: {first_line(error)}. Export the layer again."
-        ) from error
-    shapes, reaches, notes = [], [], []
-    for number, feature in enumerate(content.features, 1):
-        place = f"{path}, feature {number}"
-        properties = {key.casefold(): value for key, value in (feature.properties or {}).items()}
-        labels = (str(properties[key]).strip() for key in LABEL_KEYS if properties.get(key) is not None)
-        label = next(filter(None, labels), None)
-        for shape in _parts(feature.geometry, place):
-            shapes.append(shape)
-            reaches.append(_size(properties, place) / 2 if shape.geom_type == "Point" else 0)
-            notes.append((label, place))
-    if not shapes:
-        return []
-    points = _frame(content.crs, path).to(image.georeference, shapely.get_coordinates(shapes))
-    starts = np.cumsum([0, *shapely.get_num_coordinates(shapes)[:-1]])
-    boxes = np.hstack([np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)])
-    boxes += np.outer(reaches, np.array([-1, -1, 1, 1]) / (sides * 2))
+    columns = {name.casefold(): list(map(_text, values)) for name, values in layer.fields.items()}
+    names = _names(columns, len(layer.geometries), class_field, path)
+    parts, rows = shapely.get_parts(layer.geometries, return_index=True)
+    parts, rows = parts[~shapely.is_empty(parts)], rows[~shapely.is_empty(parts)]
+    if not len(parts):
+        return [], columns
+    places = [f"{path}, feature {row + 1}" for row in rows]
+    outlines = [_outline(part, own) for part, own in zip(parts, places, strict=True)]
+    # A layer that names no CRS was drawn on the image.
+    frame = Georeference(Affine.identity(), layer.crs if _is_on_earth(layer) else None)
+    pixels = np.split(frame.to(place, np.vstack(outlines)), np.cumsum([len(own) for own in outlines])[:-1])
+    shapes = []
+    for points, row, own in zip(pixels, rows, places, strict=True):
+        if len(points) == 1:
+            points = points + np.array([[-0.5], [0.5]]) * _size(columns, row, own) / sides
+        shapes.append(Shape(points, names[row], own))
     # One layer often serves several tiles, so a feature elsewhere is no fault.
-    inside = box_areas(image.bounds.clip(boxes)) > 0
+    inside = box_areas(image.bounds.clip(np.array([shape.box for shape in shapes]))) > 0
     if not inside.any():
         raise UserError(
-            f"No feature of {path} lies on {image.path.name}. Export the layer in WGS 84, longitude first; "
-            "for an image without objects, save an empty layer."
+            f"No feature of {path} lies on {image.path.name}. Check the layer's CRS, which in GeoJSON is "
+            "WGS 84, longitude first; for an image without objects, save an empty layer."
         )
-    return [Feature(boxes[index], *notes[index]) for index in np.flatnonzero(inside)]
+    return [shapes[index] for index in np.flatnonzero(inside)], columns
 
 
-def _parts(geometry: dict[str, Any] | None, place: str) -> list[shapely.Geometry]:
-    if geometry is None:
-        return []  # QGIS keeps the row of a feature whose vertices were deleted
-    try:
-        parts = [part for part in shapely.get_parts(shapely.geometry.shape(geometry)) if not part.is_empty]
-    except (ShapelyError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise UserError(f"{place} has a broken geometry: {first_line(error)}. Draw it again.") from error
-    for part in parts:
-        if part.geom_type not in ("Point", "Polygon"):
+def refuse_unchosen_classes(layers: dict[Path, Columns]) -> None:
+    """For labels without a class: another field with a few repeated values may hold it."""
+    for field in dict.fromkeys(field for columns in layers.values() for field in columns):
+        values = [value for columns in layers.values() for value in columns.get(field, []) if value]
+        kinds = sorted(set(values))
+        is_text = any(re.search(r"[^\W\d_]{2}", kind) for kind in kinds)
+        if 1 < len(kinds) <= len(values) / 2 + 1 and (is_text or CLASS_LIKE.search(field)):
+            path = next(path for path in layers if field in layers[path])
             raise UserError(
-                f"{place} is a {part.geom_type}. Draw objects as polygons, or points with a size."
+                f"{path} has no field 'label', but its field {field!r} holds {', '.join(kinds):.60}.\n"
+                f"If those are classes, give --class-field {field} (data.class_field). "
+                f"For one class, give --class-field {NO_FIELD}."
             )
-        if not (np.abs(shapely.get_coordinates(part)) < FARTHEST).all():
-            raise UserError(f"{place} has a vertex that is nowhere on Earth. Draw it again, or delete it.")
-        if part.geom_type == "Polygon" and not part.envelope.area:
-            raise UserError(f"{place} has no area. Draw it again, or delete it.")
-    return parts
 
 
-def _size(properties: dict[str, Any], place: str) -> float:
+def _is_on_earth(layer: Layer) -> bool:
+    return bool(layer.crs and (layer.crs.is_projected or layer.crs.is_geographic))
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float | np.floating):  # also whole numbers, in a field with an empty row
+        return "" if np.isnan(value) else f"{value:.15g}"
+    return "" if value is None else class_name(value).strip()
+
+
+def _names(columns: Columns, count: int, chosen: str | None, path: Path) -> list[str | None]:
+    if chosen and chosen != NO_FIELD and count and chosen.casefold() not in columns:
+        raise UserError(f"{path} has no field {chosen!r}. {suggest(chosen, columns)}")
+    fields = [] if chosen == NO_FIELD else [chosen.casefold()] if chosen else CLASS_FIELDS
+    filled = [columns[field] for field in fields if any(columns.get(field, ()))]
+    return [next((own[row] for own in filled if own[row]), None) for row in range(count)]
+
+
+def _outline(part: shapely.Geometry, place: str) -> np.ndarray:
+    if part.geom_type not in ("Point", "Polygon"):
+        raise UserError(f"{place} is a {part.geom_type}. Draw objects as polygons, or points with a size.")
+    points = shapely.get_coordinates(getattr(part, "exterior", part))
+    if not (np.abs(points) < FARTHEST).all():
+        raise UserError(f"{place} has a vertex that is nowhere on Earth. Draw it again, or delete it.")
+    if part.geom_type == "Polygon" and not part.envelope.area:
+        raise UserError(f"{place} has no area. Draw it again, or delete it.")
+    # A triangle's ring has four points, which are not four corners.
+    return points[:3] if len(points) == 4 else points
+
+
+def _size(columns: Columns, row: int, place: str) -> float:
     try:
-        if 0 < (size := float(properties[SIZE_KEY])) <= LONGEST_POINT:
+        if 0 < (size := float(columns[SIZE_FIELD][row])) <= LONGEST_POINT:
             return size
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, ValueError):
         pass
     raise UserError(
-        f"{place} is a point with no usable '{SIZE_KEY}'. Give that field the object's length in metres, "
+        f"{place} is a point with no usable '{SIZE_FIELD}'. Give that field the object's length in metres, "
         "such as 4.5."
     )
-
-
-def _frame(member: Any, path: Path) -> Georeference:
-    """QGIS names the layer's CRS, as GeoJSON did before RFC 7946."""
-    if member is None or "CRS84" in (text := json.dumps(member)):
-        return DEGREES
-    # Only a code is taken: GDAL would open any other name as a path or an address.
-    if code := re.search(r'(EPSG|ESRI)[:/][\d.:/]*?(\d+)"', text):
-        try:
-            with rasterio.Env():
-                return Georeference(Affine.identity(), CRS.from_authority(*code.groups()))
-        except CRSError:
-            pass
-    raise UserError(f"{path} has the unknown CRS {text:.100}. Export the layer in WGS 84 (EPSG:4326).")

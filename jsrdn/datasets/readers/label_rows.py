@@ -6,15 +6,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from jsrdn.datasets.readers.folder import Folder
-from jsrdn.datasets.readers.label_files import read_text, refuse_too_many_boxes
+from jsrdn.datasets.readers.kinds import YOLO, label_kind
+from jsrdn.datasets.readers.shapes import Shape
 from jsrdn.errors import UserError
 from jsrdn.raster.image import Image
+from jsrdn.utils.label_files import read_text, refuse_too_many_boxes
 
 # Unclipped boxes reach past 1, but never as far as coordinates in pixels or percent do.
 MAX_NORMALISED = 1.5
 LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|$)")
-ROW_START = re.compile(rb"[\s\xef\xbb\xbf]*\d[\d.e+]*([ \t]+[-+\d.e]+){4}")
 
 
 @dataclass(frozen=True)
@@ -23,24 +26,18 @@ class Row:
     label: int
     values: list[float]
 
-    def box(self, image: Image) -> list[float]:
-        """The corners in pixels of `cx cy w h`, or of the box around a polygon."""
+    def shape(self, image: Image, name: str | None = None) -> Shape:
+        """In pixels, from `cx cy w h` or from a polygon."""
         if max(map(abs, self.values)) > MAX_NORMALISED:
             raise UserError(f"{self.place}: the coordinates are not in 0–1. Divide them by the image's size.")
-        if len(self.values) == 4:
-            x, y, width, height = self.values
-            corners = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-        else:
-            xs, ys = self.values[::2], self.values[1::2]
-            corners = [min(xs), min(ys), max(xs), max(ys)]
-        x1, y1, x2, y2 = (min(max(value, 0), 1) for value in corners)
-        if x2 <= x1 or y2 <= y1:
-            raise UserError(f"{self.place}: the box is empty or outside the image. Correct or remove it.")
-        return [x1 * image.width, y1 * image.height, x2 * image.width, y2 * image.height]
+        points = np.reshape(self.values, (-1, 2))
+        if len(points) == 2:
+            points = points[0] + np.array([[-0.5], [0.5]]) * points[1].clip(0)
+        return Shape(points * (image.width, image.height), name, self.place)
 
 
-def read_rows(path: Path | None) -> Iterator[Row]:
-    """No file means an image with no objects."""
+def read_rows(path: Path | None, keypoint_values: int = 0) -> Iterator[Row]:
+    """No file means an image with no objects. Keypoints behind a box are dropped."""
     if path is None:
         return
     rows = 0
@@ -53,6 +50,8 @@ def read_rows(path: Path | None) -> Iterator[Row]:
             label, *values = map(float, line.split())
         except ValueError:
             label, values = math.nan, []
+        if len(values) == 4 + keypoint_values or _has_visibility_flags(values):
+            values = values[:4]
         is_shape = len(values) >= 4 and len(values) % 2 == 0 and all(map(math.isfinite, values))
         if not (is_shape and label.is_integer()):
             raise UserError(
@@ -62,13 +61,19 @@ def read_rows(path: Path | None) -> Iterator[Row]:
         yield Row(place, int(label), values)
 
 
+def _has_visibility_flags(values: list[float]) -> bool:
+    """Every third value of keypoints is 0, 1 or 2. A polygon's may be 0 or 1 too, but come in pairs."""
+    flags = set(values[6::3])
+    return (
+        len(values) % 3 == 1 and bool(flags) and flags <= {0, 1, 2} and (2 in flags or len(values) % 2 == 1)
+    )
+
+
 def refuse_lone_labels(folder: Folder, candidates: Iterable[Path], used: Iterable[Path | None]) -> None:
     """Their image may be there under another name, and would then count as background."""
     known = {path.resolve() for path in used if path}
     for path in candidates:
-        if path.suffix.lower() == ".txt" and path.resolve() not in known:
-            with path.open("rb") as file:
-                if ROW_START.match(file.read(256)):
-                    folder.findings.fault(
-                        f"{path} has boxes, but no image has its name. Add the image, or remove the file."
-                    )
+        if path.suffix.lower() == ".txt" and path.resolve() not in known and label_kind(path) == YOLO:
+            folder.findings.fault(
+                f"{path} has boxes, but no image has its name. Add the image, or remove the file."
+            )

@@ -10,6 +10,7 @@ from jsrdn.datasets.records import Pairing, Record, SplitData
 from jsrdn.datasets.transforms.alignment import align_pair
 from jsrdn.datasets.transforms.registration import estimate_correction
 from jsrdn.errors import UserError
+from jsrdn.raster.fills import with_fills
 from jsrdn.raster.image import Image
 from jsrdn.structures import Objects
 
@@ -36,7 +37,7 @@ def read_rasters(folder: Folder) -> SplitData | None:
         raise UserError(
             f"{loose[0]} lies beside the splits' folders. Move it into train, val or test, or away."
         )
-    images = dict(folder.findings.each(lambda name: (name, Image.open(hr[name], all_bands=True)), hr))
+    images = dict(folder.findings.each(lambda name: (name, _open(hr[name])), hr))
     kinds = {(image.bands, image.layout.eight_bit) for image in images.values()}
     if not lr and kinds == {(1, True), (3, True)}:
         images = {name: Image.open(hr[name]) for name in images}  # grey pictures among coloured ones
@@ -46,7 +47,7 @@ def read_rasters(folder: Folder) -> SplitData | None:
         split, record = name.split or "train", Record(image, Objects(), number, folder.name_of(image.path))
         with folder.findings.caught():
             if name in lr:
-                record, pairing = _paired(record, Image.open(lr[name], all_bands=True), folder)
+                record, pairing = _paired(record, _open(lr[name]), folder)
                 pairings[split].append(pairing)
                 if pairing.correction is None:
                     continue
@@ -56,6 +57,10 @@ def read_rasters(folder: Folder) -> SplitData | None:
     layout = "pairs of hr/ and lr/" if lr else "images without boxes"
     found = [pairing for own_pairings in pairings.values() for pairing in own_pairings]
     return SplitData(folder.root, layout, [], dict(splits), pairings=found) if splits else None
+
+
+def _open(path: Path) -> Image:
+    return with_fills(Image.open(path, all_bands=True))
 
 
 def _by_side(folder: Folder) -> dict[str, dict[_Name, Path]]:

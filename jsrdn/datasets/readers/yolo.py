@@ -1,49 +1,43 @@
 """YOLO folders: a data.yaml, and a `labels` tree that mirrors the `images` tree."""
 
 import os
+import re
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import yaml
 
-from jsrdn.datasets.readers.folder import Folder
-from jsrdn.datasets.readers.label_files import read_bytes, read_text
+from jsrdn.datasets.readers.folder import SPLIT_WORDS, Folder
 from jsrdn.datasets.readers.label_rows import read_rows, refuse_lone_labels
+from jsrdn.datasets.readers.shapes import class_name, objects_of
 from jsrdn.datasets.records import Record, SplitData
 from jsrdn.errors import UserError, first_line
 from jsrdn.limits import MAX_YAML_BYTES
+from jsrdn.raster.formats import IMAGE_SUFFIXES
 from jsrdn.raster.image import Image
-from jsrdn.structures import Objects
+from jsrdn.utils.label_files import read_bytes, read_text
 
 DESCRIPTIONS = ("data.yaml", "data.yml", "dataset.yaml")
-SPLIT_KEYS = {"train": "train", "val": "val", "valid": "val", "test": "test"}
+SPLIT_KEY = re.compile(rf"^\W*({'|'.join(SPLIT_WORDS)})\W*:".encode(), re.I | re.M)
+CLASS_KEY = re.compile(rb"^\W*(names|nc)\W*:", re.I | re.M)
 
 
 def read_yolo(folder: Folder) -> SplitData | None:
-    path = folder.find(*(folder.root / name for name in DESCRIPTIONS))
-    if path is None:
+    if (path := _description(folder)) is None:
         return None
-    try:
-        # Everything as text: YAML would turn a class called `no` or `010` into something else.
-        content = yaml.load(read_bytes(path, MAX_YAML_BYTES), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise UserError(
-            f"{path} is not valid YAML: {' '.join(str(error).split())[:200]}. Correct it."
-        ) from error
-    names = _class_names(path, content)
+    content = _content(path)
+    names, keypoint_values = _class_names(folder, path, content), _keypoint_values(path, content)
     classes = list(dict.fromkeys(names.values()))
-    labels = {number: classes.index(name) for number, name in names.items()}
     splits: dict[str, list[Record]] = {}
     listed: list[Path] = []
-    for key, split in SPLIT_KEYS.items():
+    for key, split in SPLIT_WORDS.items():
         entries = content.get(key)
         if entries in (None, "", "null", "~"):
             continue
         for entry in entries if isinstance(entries, list) else [entries]:
-            images = _listed_images(
-                folder, _text(path, "path", content.get("path", "")), _text(path, key, entry)
-            )
+            base = _text(path, "path", content.get("path", ""))
+            images = _listed_images(folder, path.parent, base, _text(path, key, entry))
             # Roboflow lists a test folder even where it exported none.
             if not images and split != "test":
                 raise UserError(
@@ -53,12 +47,47 @@ def read_yolo(folder: Folder) -> SplitData | None:
             listed += images
             for image in images:
                 with folder.findings.caught():
-                    records.append(_record(folder, image, len(records) + 1, labels))
+                    records.append(_record(folder, image, len(records) + 1, names, keypoint_values))
     if not splits:
         raise UserError(f"{path} names no split. Add a line such as 'train: images/train'.")
     _refuse_lone_labels(folder, listed)
-    own_ids = {label: number for number, label in labels.items()}
+    own_ids = {classes.index(name): number for number, name in names.items()}
     return SplitData(folder.root, "YOLO", classes, splits, dict.fromkeys(splits, own_ids))
+
+
+def _description(folder: Folder) -> Path | None:
+    """A file with a usual name, or else the only one that lists splits and classes."""
+    if path := folder.find(*(folder.root / name for name in DESCRIPTIONS)):
+        return path
+    small = (
+        p
+        for p in folder.files
+        if p.suffix.lower() in (".yaml", ".yml") and p.stat().st_size <= MAX_YAML_BYTES
+    )
+    found = [p for p in small if all(key.search(p.read_bytes()) for key in (SPLIT_KEY, CLASS_KEY))]
+    if len(found) > 1:
+        raise UserError(f"{found[0]} and {found[1]} both describe a data set. Name the one to use data.yaml.")
+    return next(iter(found), None)
+
+
+def _content(path: Path) -> dict[str, Any]:
+    try:
+        # Everything as text: YAML would turn a class called `no` or `010` into something else.
+        content = yaml.load(read_bytes(path, MAX_YAML_BYTES), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise UserError(
+            f"{path} is not valid YAML: {' '.join(str(error).split())[:200]}. Correct it."
+        ) from error
+    return {key.lower(): value for key, value in content.items()} if isinstance(content, dict) else {}
+
+
+def _keypoint_values(path: Path, content: dict[str, Any]) -> int:
+    match content.get("kpt_shape"):
+        case None:
+            return 0
+        case [str(count), "2" | "3" as each] if count.isdecimal():
+            return int(count) * int(each)
+    raise UserError(f"{path}: 'kpt_shape' must be the number of keypoints and 2 or 3, such as [4, 3].")
 
 
 def _text(path: Path, key: str, value: Any) -> str:
@@ -67,13 +96,17 @@ def _text(path: Path, key: str, value: Any) -> str:
     return value
 
 
-def _class_names(path: Path, content: Any) -> dict[int, str]:
-    names = content.get("names") if isinstance(content, dict) else None
+def _class_names(folder: Folder, path: Path, content: dict[str, Any]) -> dict[int, str]:
+    names, count = content.get("names"), content.get("nc")
+    if isinstance(names, str) and (listing := folder.find(*(path.parent / tail for tail in _tails(names)))):
+        names = [line.strip() for line in read_text(listing).strip().splitlines()]
+    elif not names and isinstance(count, str) and count.isdecimal() and len(count) < 6:
+        names = list(map(str, range(int(count))))
     if not names or not isinstance(names, list | dict):
         raise UserError(f"{path} has no list of classes. Add a line such as 'names: [vehicle]'.")
     try:
         pairs = names.items() if isinstance(names, dict) else enumerate(names)
-        return dict(sorted((int(number), _text(path, "names", name)) for number, name in pairs))
+        return dict(sorted((int(number), class_name(_text(path, "names", name))) for number, name in pairs))
     except ValueError as error:
         raise UserError(
             f"{path}: the keys of 'names' must be class numbers ({first_line(error)})."
@@ -86,15 +119,17 @@ def _tails(text: str) -> list[Path]:
     return [Path(*parts[start:]) for start in range(len(parts))]
 
 
-def _listed_images(folder: Folder, base: str, entry: str) -> list[Path]:
+def _listed_images(folder: Folder, home: Path, base: str, entry: str) -> list[Path]:
     base, entry = base.replace("\\", "/"), entry.replace("\\", "/")
     # Roboflow's paths start with a spurious `..`. A bare `images` would be every split at once.
     first, *shorter = _tails(entry.removeprefix("../")) or [Path()]
     for tail in (first, Path(base, entry), *(tail for tail in shorter if tail != Path("images"))):
-        place = folder.root / tail
+        place = home / tail
         if os.path.isdir(place):  # noqa: PTH112 (pathlib raises on a name that is too long)
             return Folder(place, folder.findings).images
         if listing := folder.find(place):
+            if listing.suffix.lower() in IMAGE_SUFFIXES:
+                return [listing]
             lines = filter(str.strip, read_text(listing).splitlines())
             return folder.findings.each(partial(_listed_image, folder, listing), lines)
     return []
@@ -130,10 +165,12 @@ def _refuse_lone_labels(folder: Folder, listed: list[Path]) -> None:
     refuse_lone_labels(folder, candidates, (_labels(folder, image) for image in {*listed, *folder.images}))
 
 
-def _record(folder: Folder, path: Path, number: int, labels: dict[int, int]) -> Record:
-    image, rows = Image.open(path), list(read_rows(_labels(folder, path)))
+def _record(folder: Folder, path: Path, number: int, names: dict[int, str], keypoint_values: int) -> Record:
+    image, labels = Image.open(path), _labels(folder, path)
+    rows = list(read_rows(labels, keypoint_values))
     for row in rows:
-        if row.label not in labels:
+        if row.label not in names:
             raise UserError(f"{row.place}: class {row.label} is not in 'names' of data.yaml. Add it there.")
-    objects = Objects.of([row.box(image) for row in rows], [labels[row.label] for row in rows])
-    return Record(image, objects, number, folder.name_of(path))
+    shapes = [row.shape(image, names[row.label]) for row in rows]
+    objects = objects_of(shapes, list(dict.fromkeys(names.values())), image)
+    return Record(image, objects, number, folder.name_of(path), label_file=labels)

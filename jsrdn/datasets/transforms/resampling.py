@@ -3,8 +3,6 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from jsrdn.config.schema import Resample
 from jsrdn.datasets.records import Record, SplitData
 from jsrdn.errors import UserError
@@ -16,8 +14,7 @@ MAX_HR_ZOOM = 1.4  # an image that is enlarged more has too little detail to cou
 
 def resampled(data: SplitData, target: Resample) -> SplitData:
     """Stored pairs, and images whose resolution is unknown, stay as they are."""
-    splits = {name: [_resampled(r, target) for r in records] for name, records in data.splits.items()}
-    return replace(data, splits=splits)
+    return data.mapped(lambda record: _resampled(record, target))
 
 
 def _resampled(record: Record, target: Resample) -> Record:
@@ -36,7 +33,7 @@ def _resampled(record: Record, target: Resample) -> Record:
         image=hr,
         lr=lr,
         original=record.image,
-        objects=replace(record.objects, boxes=record.objects.boxes * np.array([across, down] * 2)),
+        objects=record.objects.scaled(across, down),
         gsd=record.gsd / math.sqrt(across * down),
         origin=record.origin and (round(record.origin[0] * across), round(record.origin[1] * down)),
         real_hr=max(across, down) <= MAX_HR_ZOOM,

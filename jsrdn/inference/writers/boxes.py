@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import shapely
 
 from jsrdn.errors import UserError
+from jsrdn.raster.formats import PICTURE_SUFFIXES
 from jsrdn.raster.georeference import DEGREES, Georeference
 from jsrdn.raster.image import Image
 from jsrdn.structures import Detections, xywh
@@ -20,6 +22,16 @@ def box_suffix(image: Image) -> str:
     return ".geojson" if image.georeference and image.georeference.crs else ".json"
 
 
+def placement_note(image: Image) -> str | None:
+    """What the user should know of the boxes' coordinates."""
+    place = image.georeference
+    if place and place.crs and place.sensor and place.sensor.rpcs:
+        return f"its RPCs place the boxes as if the ground were level at {place.sensor.height:.0f} m"
+    if (place and place.crs) or (not place and image.path.suffix.lower() in PICTURE_SUFFIXES):
+        return None
+    return f"{(place and place.doubt) or 'it has no CRS on Earth'}, so its boxes are in pixels"
+
+
 def write_boxes(
     path: Path, image: Image, found: Detections, classes: list[str], about: dict[str, Any]
 ) -> None:
@@ -30,7 +42,7 @@ def write_boxes(
     )
     if image.georeference and image.georeference.crs:
         features = (
-            {"type": "Feature", "properties": own, "geometry": {"type": "Polygon", "coordinates": [ring]}}
+            {"type": "Feature", "properties": own, "geometry": _geometry(ring)}
             for own, ring in zip(properties, _rings(found.boxes, image.georeference, image.path), strict=True)
         )
         head = f'{{"type": "FeatureCollection", "jsrdn": {json.dumps(about)}, "features": '
@@ -49,6 +61,16 @@ def _write_list(path: Path, items: Iterable[Any], head: str = "", tail: str = ""
         file.write(f"\n]{tail}\n")
 
 
+def _geometry(ring: list[list[float]]) -> dict[str, Any]:
+    """One that crosses the antimeridian is cut in two there (RFC 7946)."""
+    if all(abs(longitude) <= 180 for longitude, _ in ring):
+        return {"type": "Polygon", "coordinates": [ring]}
+    moved = (shapely.Polygon(np.add(ring, (turn, 0))) for turn in (0, -360, 360))
+    parts = (outline.intersection(shapely.box(-180, -90, 180, 90)) for outline in moved)
+    rings = (shapely.get_coordinates(shapely.geometry.polygon.orient(part)) for part in parts if part.area)
+    return {"type": "MultiPolygon", "coordinates": [[own.round(DEGREE_DIGITS).tolist()] for own in rings]}
+
+
 def _rings(boxes: np.ndarray, frame: Georeference, source: Path) -> Iterator[list[list[float]]]:
     """Closed, anticlockwise, longitude first (RFC 7946)."""
     for first in range(0, len(boxes), CHUNK):
@@ -56,7 +78,7 @@ def _rings(boxes: np.ndarray, frame: Georeference, source: Path) -> Iterator[lis
         rings = frame.to(DEGREES, corners).reshape(-1, 5, 2)
         if not np.isfinite(rings).all():
             raise UserError(f"{source} reaches beyond what its CRS covers. Check its georeferencing.")
-        # A box on the antimeridian stays in one piece, and doesn't span the globe.
+        # A box on the antimeridian must not span the globe.
         start = (rings[:, :1, 0] + 180) % 360 - 180
         rings[..., 0] = start + (rings[..., 0] - start + 180) % 360 - 180
         along, across = rings[:, 1] - rings[:, 0], rings[:, 2] - rings[:, 1]

@@ -1,9 +1,8 @@
 """The SR image on disk, written window by window."""
 
 import math
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import rasterio
 import rasterio.shutil
 from rasterio._err import CPLE_BaseError
 from rasterio.enums import ColorInterp, Resampling
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.errors import RasterioError
 from rasterio.io import DatasetWriter
 
 from jsrdn import __version__
@@ -21,13 +20,19 @@ from jsrdn.inference.job import Job, TileSink
 from jsrdn.inference.scene import Scene
 from jsrdn.inference.tiling import TiledPass, TileResult
 from jsrdn.raster.band_layout import COLOURS
-from jsrdn.raster.image import GDAL_CACHE_BYTES, opened
+from jsrdn.raster.formats import PICTURE_SUFFIXES
+from jsrdn.raster.georeference import enlarged_georeferencing
+from jsrdn.raster.opening import GDAL_CACHE_BYTES, created, opened, quietly
+from jsrdn.raster.sparse import block_extent
+from jsrdn.structures import Window
 from jsrdn.utils.environment import thread_count
 
 SYNTHESISED_TAG = "JSRDN_SYNTHESISED"
 MODEL_TAG = "JSRDN_MODEL"
+RUN_TAG = "JSRDN_RUN"
 BLOCK = 256
-PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".webp"}
+# Past both, filling the empty blocks and making overviews would take longer than the work on the data.
+SPARSE_PIXELS, SPARSE_SHARE = 2**28, 1 / 16
 
 
 def image_suffix(scene: Scene) -> str:
@@ -37,15 +42,20 @@ def image_suffix(scene: Scene) -> str:
     return ".png" if plain and image.bands in (1, 3) and scene.dtype in (np.uint8, np.uint16) else ".tif"
 
 
+def sparse_areas(tiled: TiledPass) -> list[Window] | None:
+    """The parts of a huge and nearly empty SR image that have data. None for any other image."""
+    scene, areas = tiled.scene, [core.enlarged(tiled.scale) for core, _ in tiled.tiles]
+    pixels = scene.image.width * scene.image.height * tiled.scale**2
+    few = sum(area.width * area.height for area in areas) < SPARSE_SHARE * pixels
+    return areas if few and pixels > SPARSE_PIXELS else None
+
+
 @contextmanager
 def _writing(path: Path) -> Iterator[None]:
     options = {"GDAL_CACHEMAX": GDAL_CACHE_BYTES, "GDAL_TIFF_INTERNAL_MASK": True, "GDAL_PAM_ENABLED": False}
     options["GDAL_NUM_THREADS"] = thread_count()  # for compression and overviews
     try:
-        with (
-            warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-            rasterio.Env(**options),
-        ):
+        with rasterio.Env(**options):
             yield
     except (RasterioError, CPLE_BaseError) as error:
         reason = first_line(error.__cause__ or error)
@@ -53,10 +63,10 @@ def _writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def tiff_writer(path: Path, job: Job, model_name: str) -> Iterator[TileSink]:
+def tiff_writer(path: Path, job: Job, model_name: str, stamp: str) -> Iterator[TileSink]:
     assert job.image_pass is not None
     scene, scale = job.scene, job.image_pass.scale
-    bands = list(range(1, scene.image.bands + 1))
+    bands, sparse = list(range(1, scene.image.bands + 1)), sparse_areas(job.image_pass)
     # Alpha stays alpha. PNG has no other mask.
     alpha = scene.needs_mask and (bool(scene.image.layout.alpha) or image_suffix(scene) == ".png")
 
@@ -72,32 +82,34 @@ def tiff_writer(path: Path, job: Job, model_name: str) -> Iterator[TileSink]:
             file.write_mask(valid, window=area)
 
     with _writing(path):
-        with rasterio.open(path, "w", count=len(bands) + alpha, **_profile(job.image_pass)) as file:
+        with created(
+            path, count=len(bands) + alpha, sparse_ok=sparse is not None, **_profile(job.image_pass)
+        ) as file:
             _describe_bands(file, scene, alpha)
             words = f"Fine detail is synthesised, not observed: enlarged {scale}x by JSRDN {__version__}."
-            tags = {SYNTHESISED_TAG: words, MODEL_TAG: model_name}
+            tags = {SYNTHESISED_TAG: words, MODEL_TAG: model_name, RUN_TAG: stamp}
             file.update_tags(**tags, TIFFTAG_IMAGEDESCRIPTION=f"{words} Model: {model_name}")
             yield write
-            levels = max(1, math.ceil(math.log2(max(file.shape) / BLOCK)))
-            file.build_overviews([2**level for level in range(1, levels + 1)], Resampling.average)
-        _require_every_block(path)
+            if scene.needs_mask and not (alpha or job.image_pass.tiles):
+                file.write_mask(np.zeros((1, 1), bool), window=((0, 1), (0, 1)))  # or it would have no mask
+            if sparse is None:
+                levels = max(1, math.ceil(math.log2(max(file.shape) / BLOCK)))
+                file.build_overviews([2**level for level in range(1, levels + 1)], Resampling.average)
+        _require_blocks(path, whole=sparse is None)
 
 
 def _profile(tiled: TiledPass) -> dict[str, Any]:
     scene, scale, image = tiled.scene, tiled.scale, tiled.scene.image
     with opened(image.path) as source:
-        crs = source.crs
+        georeferencing = enlarged_georeferencing(source, scale)
     # Each tile then fills whole blocks, and none is compressed twice.
     block = math.gcd(tiled.side * scale, BLOCK)
     return {
-        "driver": "GTiff",
         "width": image.width * scale,
         "height": image.height * scale,
         "dtype": scene.dtype,
         "nodata": scene.nodata,
-        **(
-            {"crs": crs, "transform": image.georeference.finer(scale).transform} if image.georeference else {}
-        ),
+        **georeferencing,
         # Stated, or GDAL takes any fourth 8-bit band for alpha.
         "photometric": "RGB" if image.bands == 3 and scene.scaling.bands.rgb == (0, 1, 2) else "MINISBLACK",
         "tiled": True,
@@ -126,17 +138,21 @@ def _describe_bands(file: DatasetWriter, scene: Scene, alpha: bool) -> None:
     file.colorinterp = tags
 
 
-def _require_every_block(path: Path) -> None:
+def _require_blocks(path: Path, whole: bool) -> None:
     """GDAL only logs a failure to write as it closes a file, and reads a lost block as black."""
-    with rasterio.open(path) as file:
+    with quietly(), rasterio.open(path.absolute()) as file:
+        if not whole:
+            # No block can be told from one that was left out, but a disk that lost one is still full.
+            with path.with_suffix(".probe").open("wb") as probe:
+                probe.write(bytes(BLOCK**2 * 64))
+            return
         levels: list[int | None] = [None, *range(max(1, len(file.overviews(1))))]
     for level in levels:
-        with rasterio.open(path, overview_level=level) as file:
+        with quietly():
+            file = rasterio.open(path.absolute(), overview_level=level)
+        with file:
             for (row, column), _ in file.block_windows(1):
-                offset, size = (
-                    int(file.get_tag_item(f"BLOCK_{key}_{column}_{row}", "TIFF", 1) or 0)
-                    for key in ("OFFSET", "SIZE")
-                )
+                offset, size = block_extent(file, 1, column, row)
                 if not size or offset + size > path.stat().st_size:
                     raise RasterioError("a part of it did not reach the disk")
 
@@ -144,16 +160,19 @@ def _require_every_block(path: Path) -> None:
 def copy_to_png(tiff: Path, png: Path) -> None:
     """A PNG cannot be written by window, but can be copied row by row."""
     with _writing(png):
-        rasterio.shutil.copy(tiff, png, driver="PNG", zlevel=3, write_metadata_as_text=True)
+        rasterio.shutil.copy(
+            tiff.absolute(), png.absolute(), driver="PNG", zlevel=3, write_metadata_as_text=True
+        )
         with png.open("rb") as file:
             file.seek(-8, 2)
             if not file.read().startswith(b"IEND"):
                 raise RasterioError("its end did not reach the disk")
 
 
-def is_sr_image(path: Path) -> bool:
-    try:
-        with opened(path) as file:
-            return SYNTHESISED_TAG in file.tags()
-    except UserError:
-        return False  # it will be reported in its turn
+def sr_tags(path: Path) -> dict[str, str] | None:
+    """The tags of an SR image that JSRDN wrote. None for any other file."""
+    with suppress(UserError, OSError):  # a bad input is reported in its turn
+        if path.is_file():
+            with opened(path) as file:
+                return tags if SYNTHESISED_TAG in (tags := file.tags()) else None
+    return None

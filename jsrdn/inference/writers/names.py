@@ -3,21 +3,26 @@
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from jsrdn.inference.writers.image import is_sr_image
-from jsrdn.raster.image import IMAGE_SUFFIXES, VRT_SUFFIX
+from jsrdn.inference.writers.image import sr_tags
+from jsrdn.raster.formats import IMAGE_SUFFIXES, why_skipped
 from jsrdn.utils.files import list_files
 
 SR_ENDING, PREVIEW_ENDING = "_sr", "_preview.jpg"
-SCENE_SUFFIXES = IMAGE_SUFFIXES | {VRT_SUFFIX}
 
 
-def scenes_in(folder: Path) -> list[Path]:
-    """The images in a folder and its subfolders, but for our own results."""
-    images = [path for path in list_files(folder) if path.suffix.lower() in SCENE_SUFFIXES]
-    enlarged = [path for path in images if path.stem.endswith(SR_ENDING) and is_sr_image(path)]
+def scenes_in(
+    folder: Path, on_skip: Callable[[Path, str], None], on_error: Callable[[OSError], None]
+) -> list[Path]:
+    """The images in a folder and its subfolders, but for our own results. `on_skip` gets other rasters."""
+    files = list_files(folder, on_error)
+    for path in files:
+        if reason := why_skipped(path):
+            on_skip(path, reason)
+    images = [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
+    enlarged = [path for path in images if path.stem.endswith(SR_ENDING) and sr_tags(path)]
     ours = {
         *enlarged,
         *(path.with_name(path.stem.removesuffix(SR_ENDING) + PREVIEW_ENDING) for path in enlarged),
@@ -27,8 +32,8 @@ def scenes_in(folder: Path) -> list[Path]:
 
 def result_names(paths: Sequence[Path]) -> dict[Path, str]:
     """A file's stem, with as much of its folder and extension as sets it apart. Repeats are dropped."""
-    unique = {path.resolve(): path for path in reversed(paths)}
-    names = {path: path.stem for path in paths if unique[path.resolve()] is path}
+    unique = {os.path.realpath(path): path for path in reversed(paths)}
+    names = {path: path.stem for path in paths if unique[os.path.realpath(path)] is path}
     for group in _clashes(names):
         folders = [Path(os.path.abspath(path)).parent for path in group]  # noqa: PTH100 (links keep their names)
         common = Path(os.path.commonpath(folders))

@@ -8,26 +8,36 @@ from PIL import Image, ImageDraw
 from rasterio.enums import Resampling
 
 from jsrdn.inference.scene import Scene
-from jsrdn.raster.image import opened
+from jsrdn.raster.opening import opened
+from jsrdn.structures import Window
 
 LONGEST_SIDE = 2048
 MID_TONE = 0.4
 FOUND = (255, 214, 0)
 
 
-def write_preview(path: Path, sr_tiff: Path, scene: Scene, boxes: np.ndarray) -> None:
-    """`boxes` are in the scene's pixels."""
+def write_preview(
+    path: Path, sr_tiff: Path, scene: Scene, boxes: np.ndarray, areas: list[Window] | None = None
+) -> None:
+    """`boxes` are in the scene's pixels. If `areas` are given, the rest of the SR image is empty."""
     bands = scene.scaling.bands
     with opened(sr_tiff) as file:
         zoom = min(1, LONGEST_SIDE / max(file.shape))
         height, width = (math.ceil(side * zoom) for side in file.shape)
-        shown = file.read(
-            [band + 1 for band in bands.rgb],
-            out_shape=(3, height, width),
-            resampling=Resampling.average,
-            masked=True,
-        ).transpose(1, 2, 0)
-    if bands.eight_bit and scene.dtype == np.uint8:
+        shown = np.ma.array(np.zeros((height, width, 3), scene.dtype), mask=True)
+        for area in [Window(0, 0, file.width, file.height)] if areas is None else areas:
+            part = shown[
+                int(area.y * zoom) : math.ceil(area.bottom * zoom),
+                int(area.x * zoom) : math.ceil(area.right * zoom),
+            ]
+            part[:] = file.read(
+                [band + 1 for band in bands.rgb],
+                window=((area.y, area.bottom), (area.x, area.right)),
+                out_shape=(3, *part.shape[:2]),
+                resampling=Resampling.average,
+                masked=True,
+            ).transpose(1, 2, 0)
+    if scene.dtype == np.uint8:
         picture = shown.filled(0)
     else:
         low, high = np.array(bands.value_range)[list(bands.rgb)].T

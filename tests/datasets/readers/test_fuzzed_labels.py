@@ -8,9 +8,10 @@ import rasterio
 from fuzzing import ROUNDS, damaged, with_odd_value
 from PIL import Image as Pillow
 
+from jsrdn.config.schema import DataSource
 from jsrdn.datasets.readers.coco import read_coco
 from jsrdn.datasets.readers.folder import Folder
-from jsrdn.datasets.readers.geojson import read_geojson
+from jsrdn.datasets.readers.layers import read_layers
 from jsrdn.datasets.readers.yolo import read_yolo
 from jsrdn.errors import UserError
 
@@ -90,7 +91,9 @@ def test_coco(root, rng):
 def test_geojson(tmp_path, rng):
     place = dict(crs="EPSG:32635", transform=rasterio.Affine(1, 0, 500_000, 0, -1, 6_000_000 + SIDE))
     rasterio.open(tmp_path / "a.tif", "w", "GTiff", SIDE, SIDE, 3, dtype="uint8", **place).close()
-    for content, objects in survivors(tmp_path / "a.geojson", LAYER, lambda f: read_geojson(f, None), rng):
+    for content, objects in survivors(
+        tmp_path / "a.geojson", LAYER, lambda f: read_layers(f, DataSource(root="")), rng
+    ):
         kept = [feature.get("geometry") for feature in json.loads(content)["features"]]
         for feature, box in zip(LAYER["features"], ([10, 34, 20, 54], [18, 32, 22, 36]), strict=True):
             if feature["geometry"] in kept and b'"size": 4}' in content and b'"EPSG:32635"' in content:

@@ -177,7 +177,7 @@ def test_fine_tuning_moves_the_detector_and_keeps_the_sr_network(tmp_path, label
     assert {
         name.split(".")[0] for name in before if not torch.equal(before[name].to(after[name]), after[name])
     } == {"detector"}
-    found = jsrdn.load(run / "final.safetensors").predict(f"{data}/test/x.tif", score=0.3)
+    found = jsrdn.load(run / "final.safetensors").predict(f"{data}/test/x.tif", score=0.4)
     assert set(found.labels) <= set(labels)
     assert share_matched(4 * found.boxes, town(102, 256)[2]) > 0.7  # each vehicle once
 
@@ -229,14 +229,12 @@ def test_classes_backgrounds_and_mixed_sizes_reach_the_geojson(tmp_path, predict
         )
         == 0
     )
-    found = read_features(tmp_path / "out/a.geojson", Image.open(tmp_path / "a.tif"))
+    found, _ = read_features(tmp_path / "out/a.geojson", Image.open(tmp_path / "a.tif"), None)
     overlaps = box_iou(
         torch.tensor(4 * np.array([feature.box for feature in found])), torch.tensor(boxes).double()
     )
     truth = np.array(names)[shades(hr, boxes)]
-    right = [
-        f.label == truth[row.argmax()] for f, row in zip(found, overlaps, strict=True) if row.max() > 0.5
-    ]
+    right = [f.name == truth[row.argmax()] for f, row in zip(found, overlaps, strict=True) if row.max() > 0.5]
     assert 0.7 * len(boxes) < len(right) <= len(boxes)
     assert np.mean(right) > 0.7
-    assert {feature.label for feature in found} == set(names)
+    assert {feature.name for feature in found} == set(names)

@@ -78,13 +78,13 @@ def test_a_graph_cannot_read_another_file(tmp_path, monkeypatch, place):
     graph = model_with(tmp_path / "m.safetensors", [*nodes, last], [tensor] * (place == "initializer"))
     assert b"private" in graph and b"private" not in filter_graph(graph, {})
     with pytest.raises(UserError, match=r"m\.safetensors cannot run"):
-        jsrdn.load(tmp_path / "m.safetensors", device="cpu").predict(LR)
+        jsrdn.load(tmp_path / "m.safetensors", device="cpu").predict(LR, gsd=0.72)
 
 
 def test_a_graph_of_another_scale_is_refused(tmp_path):
     model_with(tmp_path / "m.safetensors", [helper.make_node("Identity", ["image"], ["sr"])])
     with pytest.raises(UserError, match="does not enlarge ×4"):
-        jsrdn.load(tmp_path / "m.safetensors", device="cpu").predict(LR)
+        jsrdn.load(tmp_path / "m.safetensors", device="cpu").predict(LR, gsd=0.72)
 
 
 def test_a_changed_byte_is_refused(tmp_path):
@@ -102,7 +102,7 @@ def test_graphs_are_not_used_once_another_tool_has_changed_the_weights(tmp_path)
     tensors = load_file(SHIPPED_FILE)
     tensors["detector.net.bbox_head.gfl_cls.bias"] -= 20
     save_file(tensors, tmp_path / "m.safetensors", {"jsrdn": json.dumps(about)})
-    assert not len(jsrdn.load(tmp_path / "m.safetensors", device="cpu").predict(town()[1]).boxes)
+    assert not len(jsrdn.load(tmp_path / "m.safetensors", device="cpu").predict(town()[1], gsd=0.72).boxes)
 
 
 def test_an_unknown_device_is_named():

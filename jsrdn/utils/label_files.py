@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from jsrdn.errors import UserError, first_line
 from jsrdn.limits import MAX_BOXES, MAX_JSON_BYTES, MAX_TEXT_BYTES
@@ -31,6 +32,14 @@ def refuse_too_many_boxes(path: Path, count: int) -> None:
         raise UserError(
             f"{path} has more than {MAX_BOXES:,} boxes for one image. Cut the image into smaller ones."
         )
+
+
+def read_xml(path: Path) -> ElementTree.Element:
+    """The standard parser fetches no entity, and refuses one that expands out of proportion."""
+    try:
+        return ElementTree.fromstring(read_bytes(path, MAX_TEXT_BYTES).lstrip())
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise UserError(f"{path} is not valid XML: {first_line(error)}. Export it again.") from error
 
 
 def read_json(path: Path, box: bytes) -> Any:

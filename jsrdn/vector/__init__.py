@@ -1,0 +1,1 @@
+"""Features in: GeoJSON, GeoPackage and Shapefile."""
