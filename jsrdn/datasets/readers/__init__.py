@@ -121,7 +121,7 @@ def split_data(data: SplitData, findings: Findings, overfit: int | None = None) 
 def _refuse_twin_classes(data: SplitData, findings: Findings) -> None:
     first_of: dict[str, str] = {}
     for name in data.classes:
-        if (first := first_of.setdefault(name.strip().casefold(), name)) != name:
+        if (first := first_of.setdefault(" ".join(name.split()).casefold(), name)) != name:
             findings.fault(
                 f"{data.root} has the classes {first!r} and {name!r}, which differ only in case or spaces. "
                 "Give them one name, or two that differ."

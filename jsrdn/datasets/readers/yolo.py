@@ -64,7 +64,11 @@ def _description(folder: Folder) -> Path | None:
         for p in folder.files
         if p.suffix.lower() in (".yaml", ".yml") and p.stat().st_size <= MAX_YAML_BYTES
     )
-    found = [p for p in small if all(key.search(p.read_bytes()) for key in (SPLIT_KEY, CLASS_KEY))]
+    found = [
+        p
+        for p in small
+        if all(key.search(b"\n".join(p.read_bytes().splitlines())) for key in (SPLIT_KEY, CLASS_KEY))
+    ]
     if len(found) > 1:
         raise UserError(f"{found[0]} and {found[1]} both describe a data set. Name the one to use data.yaml.")
     return next(iter(found), None)

@@ -32,7 +32,7 @@ MODEL_TAG = "JSRDN_MODEL"
 RUN_TAG = "JSRDN_RUN"
 BLOCK = 256
 # Past both, filling the empty blocks and making overviews would take longer than the work on the data.
-SPARSE_PIXELS, SPARSE_SHARE = 2**28, 1 / 16
+SPARSE_PIXELS, SPARSE_SHARE = 2**26, 1 / 16
 
 
 def image_suffix(scene: Scene) -> str:

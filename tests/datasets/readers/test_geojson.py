@@ -214,6 +214,7 @@ def test_classes_backgrounds_and_mixed_sizes_reach_the_geojson(tmp_path, predict
         "--cfg-options",
         "data.batch_size=4",
         "data.augment=[]",
+        "data.values=fixed",  # these classes are stored brightness
         "optimizers.detector.lr=0.01",
     ]
     assert main(["train", "finetune.py", "--init", "shipped", "--data", str(root), *options]) == 0
