@@ -7,3 +7,5 @@ model = dict(frozen=["sr"], teacher_weight=0.0)
 data = dict(resample=dict(gsd=0.18, scale=4), direct=0.35, test_reduce=1)
 schedule = dict(warmup_iters=0, joint_iters=600, val_interval=200, checkpoint_interval=100)
 optimizers = dict(detector=dict(lr=1e-3))
+# The best threshold on a few dozen boxes is mostly luck, and spoils the count elsewhere.
+metrics = dict(threshold_objects=300)

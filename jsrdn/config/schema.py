@@ -151,6 +151,7 @@ class Optimizers(Section):
 
 class Metrics(Section):
     lpips: bool | str = False  # True downloads VGG-16; a string is the path of its weights
+    threshold_objects: NonNegativeInt = 0  # with fewer in val, the starting detector's threshold is kept
 
 
 class Runtime(Section):

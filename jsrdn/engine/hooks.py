@@ -54,7 +54,7 @@ class SaveHook(Hook):
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
         self.metrics = metrics or {}
-        self.threshold = self.metrics.get("score_threshold", DEFAULT_THRESHOLD)
+        self.threshold = self.metrics.get("score_threshold", self.description.score_threshold)
 
     def after_train(self, runner: Runner) -> None:
         folder, model = self.checkpoint(runner).parent, runner.model.deployed

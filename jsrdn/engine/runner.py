@@ -107,9 +107,12 @@ class ResumingLoop(IterBasedTrainLoop):
 class ValidationLoop(BaseLoop):
     """MMEngine's feeds batches to the model. Here `evaluator` takes each record through the pipeline."""
 
-    def __init__(self, runner: Runner, dataloader: list[Record], evaluator: Evaluator) -> None:
+    def __init__(
+        self, runner: Runner, dataloader: list[Record], evaluator: Evaluator, threshold: float | None
+    ) -> None:
+        """Without a `threshold`, the one with the best F1 is chosen."""
         super().__init__(runner, dataloader)
-        self.scorer = evaluator
+        self.scorer, self.threshold = evaluator, threshold
 
     def run(self) -> dict[str, float]:
         runner = self.runner
@@ -117,7 +120,9 @@ class ValidationLoop(BaseLoop):
         runner.call_hook("before_val_epoch")
         trainer = runner.model.eval()
         labels = self.scorer.labels if trainer.detecting else None
-        metrics = summarise(self.dataloader, score_records(replace(self.scorer, labels=labels)))
+        metrics = summarise(
+            self.dataloader, score_records(replace(self.scorer, labels=labels)), self.threshold
+        )
         runner.call_hook("after_val_epoch", metrics=metrics)
         runner.call_hook("after_val")
         return metrics

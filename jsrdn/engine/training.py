@@ -15,7 +15,7 @@ from mmengine.visualization import Visualizer
 from jsrdn.config.schema import Network, Settings
 from jsrdn.datasets.checks.footprints import distinct, footprints
 from jsrdn.datasets.crops import RandomCrops, plain_crops
-from jsrdn.datasets.records import SplitData
+from jsrdn.datasets.records import Record, SplitData
 from jsrdn.deploy.hardware import Hardware
 from jsrdn.deploy.torch_backend import TorchBackend
 from jsrdn.engine import distributed
@@ -29,7 +29,7 @@ from jsrdn.engine.score_files import write_alignment
 from jsrdn.engine.setup import START_FLAGS, build_trainer, load_starts, steps_of
 from jsrdn.errors import UserError
 from jsrdn.evaluation.metric import Evaluator
-from jsrdn.inference.model_format import read_description
+from jsrdn.inference.model_format import Description, Footprint, read_description
 from jsrdn.inference.pipeline import Pipeline
 from jsrdn.models.model_file import ModelFile, describe
 from jsrdn.utils.allocator import keep_freed_memory
@@ -77,9 +77,9 @@ def train(
     steps, scale = steps_of(settings, trainer.sr_learns), trainer.deployed.sr.scale
     check_run(trainer, data, schedule, steps, "detector" in loaded)
     optimizers = build_optimizers(trainer.parts(), settings.optimizers)
-    inherited = [each for file in starts.values() for each in file.description.trained_on]
-    trained_on = (earlier and earlier.trained_on) or distinct([*inherited, *footprints(train_records)])
-    description = describe(trainer.deployed, data.gsd, DEFAULT_THRESHOLD, values, trained_on)
+    threshold = _kept_threshold(settings, val_records, earlier, starts)
+    trained_on = (earlier and earlier.trained_on) or _training_ground(train_records, starts)
+    description = describe(trainer.deployed, data.gsd, threshold or DEFAULT_THRESHOLD, values, trained_on)
     saver, first = SaveHook(description, run), steps.start
     if resuming:
         first, saver.threshold = load_checkpoint(work_dir / CHECKPOINT, trainer, optimizers, saver.run)
@@ -114,7 +114,7 @@ def train(
         )
         parts |= {
             "val_dataloader": val_records,
-            "val_cfg": {"type": ValidationLoop},
+            "val_cfg": {"type": ValidationLoop, "threshold": threshold},
             "val_evaluator": evaluator,
         }
         on_objects = crop_settings.model_copy(update={"on_object": 1.0})
@@ -131,6 +131,20 @@ def train(
         held.enter_context(trainer.sharing_gradients())
         _run(parts, work_dir, settings.seed)
     return saver.metrics
+
+
+def _kept_threshold(
+    settings: Settings, val: list[Record], earlier: Description | None, starts: Mapping[Network, ModelFile]
+) -> float | None:
+    """None lets validation choose."""
+    before = earlier or (starts["detector"].description if "detector" in starts else None)
+    too_few = sum(record.objects.count for record in val) < settings.metrics.threshold_objects
+    return before.score_threshold if before and too_few else None
+
+
+def _training_ground(records: list[Record], starts: Mapping[Network, ModelFile]) -> list[Footprint]:
+    inherited = [each for file in starts.values() for each in file.description.trained_on]
+    return distinct([*inherited, *footprints(records)])
 
 
 def _run(parts: dict[str, Any], work_dir: Path, seed: int) -> None:

@@ -115,7 +115,7 @@ class ModelFile:
         tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in self.tensors.items()}
         if name := _first_not_finite(tensors):
             raise UserError(f"'{name}' is not finite, so {self.path} was not saved. Lower the learning rate.")
-        about = self.description.model_dump() | {"format_version": FORMAT_VERSION}
+        about = self.description.model_dump(exclude={"trained_on"}) | {"format_version": FORMAT_VERSION}
         about["trained_on"] = [each.model_dump(exclude_defaults=True) for each in self.description.trained_on]
         if ENLARGE not in tensors:
             about["geometry"] = None

@@ -1,17 +1,24 @@
+import json
 import resource
 import signal
 from contextlib import contextmanager
 
 import check_resume
+import numpy as np
 import pytest
 from mmengine.hooks import Hook
 from paths import STORED_FILES
+from rasters import town, write_tiff
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
 
 from jsrdn.cli import main
 from jsrdn.config.loading import load_settings
 from jsrdn.datasets.readers import read_data
 from jsrdn.engine.training import train
 from jsrdn.errors import UserError
+from jsrdn.inference.model_format import read_description
+from jsrdn.structures import box_centres
 from jsrdn.utils.files import new_folder
 from jsrdn.utils.signals import Stopped, defer_signals, raise_on_signals
 
@@ -141,3 +148,32 @@ def test_killed_runs_end_as_an_unbroken_one(scenes, tmp_path, capsys):
     options = ["schedule.checkpoint_interval=2", "runtime.workers=1"]
     check_resume.check([str(TINY), "--data", str(scenes), "--cfg-options", *options], 4, 0, tmp_path)
     assert "After 4 kills" in capsys.readouterr().out
+
+
+def test_a_checkpoint_of_format_3_goes_on_with_the_range_that_it_has(tmp_path):
+    """Glints and fills were part of that range, and data with boxes was not evened out."""
+    for seed, split in enumerate(("train", "val")):
+        hr, _, boxes = town(seed, 256)
+        write_tiff(
+            tmp_path / f"data/{split}/a.tif", hr * np.uint16(4) + 9, origin=(500_000 + 900 * seed, 65e5)
+        )
+        rows = np.hstack([0 * boxes[:, :1], box_centres(boxes), boxes[:, 2:] - boxes[:, :2]])
+        np.savetxt(tmp_path / f"data/{split}/a.txt", rows / 256)
+    settings = load_settings(TINY, {"data.root": str(tmp_path / "data"), "schedule": SCHEDULE})
+    with pytest.raises(Stopped):
+        train(
+            settings,
+            read_data(settings.data),
+            tmp_path,
+            hooks=[At(2, lambda: signal.raise_signal(signal.SIGINT))],
+        )
+    with safe_open(path := tmp_path / "checkpoint.safetensors", "np") as file:
+        about = json.loads(file.metadata()["jsrdn"])
+    del about["values"], about["trained_on"]
+    about |= {"format_version": 3, "value_range": [[9, 16000]] * 3}
+    about["training"]["run"]["value range"] = ["1.6e+04"] * 3
+    save_file(load_file(path), tmp_path / "old", {"jsrdn": json.dumps(about)})
+    (tmp_path / "old").replace(path)
+    train(settings, read_data(settings.data), tmp_path, resume=True)
+    final = read_description(tmp_path / "final.safetensors")
+    assert (final.values, final.value_range, len(final.trained_on)) == ("fixed", [(9, 16000)] * 3, 1)

@@ -6,6 +6,8 @@ from paths import STORED_FILES
 
 import jsrdn
 from jsrdn.config.loading import load_settings
+from jsrdn.datasets.checks.footprints import trained_on
+from jsrdn.datasets.records import Record
 from jsrdn.deploy.hardware import Hardware
 from jsrdn.engine.checkpoint import load_checkpoint
 from jsrdn.engine.optimizers import build_optimizers
@@ -13,10 +15,14 @@ from jsrdn.engine.setup import build_trainer
 from jsrdn.engine.testing import load_model
 from jsrdn.inference.backends.onnx_runtime import OnnxBackend
 from jsrdn.models.model_file import ModelFile
+from jsrdn.raster.arrays import as_raster
+from jsrdn.raster.image import Image
+from jsrdn.structures import Objects
 
 FORMAT_1 = STORED_FILES / "format_1"
 FORMAT_2 = STORED_FILES / "format_2"
 FORMAT_3 = STORED_FILES / "format_3"
+FORMAT_5 = STORED_FILES / "format_5"
 FP32 = Hardware("cpu", "fp32")
 
 
@@ -48,7 +54,7 @@ def test_a_format_3_model_of_five_deep_bands_answers_as_it_did(name):
     assert model.bands.rgb == (2, 1, 0)
 
 
-@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2, FORMAT_3], ids=["format 1", "format 2", "format 3"])
+@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2, FORMAT_3, FORMAT_5], ids=lambda folder: folder.name)
 def test_a_stored_checkpoint_restores_training(folder):
     settings, path = load_settings(folder / "config.py"), folder / "checkpoint.safetensors"
     trainer = build_trainer(settings, ["vehicle"], FP32, ModelFile.read(path).bands)
@@ -67,3 +73,28 @@ def test_a_format_4_model_answers_from_its_graphs_as_its_source_did():
     assert (type(model.backend), model.description.format_version) == (OnnxBackend, 4)
     np.testing.assert_allclose(now.image.astype(int), then["image"], atol=1)
     np.testing.assert_allclose(now.boxes[0] * 4, then["best_box"], atol=0.01)
+
+
+def test_a_format_5_model_evens_out_a_scene_and_knows_its_ground():
+    model, then = (
+        jsrdn.load(FORMAT_5 / "final.safetensors", device="cpu", precision="fp32"),
+        np.load(FORMAT_5 / "answer.npz"),
+    )
+    now = model.predict(then["lr"], gsd=0.8, score=0)
+    np.testing.assert_allclose(now.image.astype(int), then["image"], atol=1)
+    assert np.abs(now.boxes[:3] - then["best_box"]).max(axis=1).min() < 0.01  # their scores nearly tie
+    assert now.scores[0] == pytest.approx(then["best_score"], rel=1e-3)
+    with as_raster(then["lr"]) as path:
+        assert trained_on([Record(Image.open(path), Objects(), 1, "x")], model.description.trained_on)
+
+
+@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_3], ids=lambda folder: folder.name)
+def test_an_earlier_model_keeps_its_fixed_range(folder):
+    model, then = (
+        jsrdn.load(folder / "final.safetensors", device="cpu", precision="fp32"),
+        np.load(folder / "answer.npz"),
+    )
+    dark = then["lr"] // 3
+    (plain,) = model.backend.model([model.description.band_ranges.scaled(dark)])
+    expected = model.description.band_ranges.stored(plain.image).clip(0)
+    np.testing.assert_allclose(model.predict(dark, boxes=False).image, expected, atol=1)

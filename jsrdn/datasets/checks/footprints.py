@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 import shapely
 
-from jsrdn.datasets.records import Record
+from jsrdn.datasets.records import Record, subsample
 from jsrdn.datasets.splits.overlap import SLIVER
 from jsrdn.datasets.transforms.alignment import AlignedImage
 from jsrdn.inference.model_format import Footprint
@@ -23,12 +23,13 @@ HASH_SIDE = 16
 SAME_PICTURE, OTHER_PICTURE = 32, 100  # bits of the 256 that differ; by chance, half do
 PROBE_SIDE = 16
 MAX_CELLS = 64
+MAX_IMAGES = 100_000  # a safetensors header holds 100 MB
 
 
 def footprints(records: list[Record]) -> list[Footprint]:
     """One for each image, and one for all the patches of each scene."""
     boxes, prints = defaultdict(list), []
-    for own in map(_footprint, records):
+    for own in map(_footprint, subsample(records, MAX_IMAGES)):
         for scene, box in own.patches.items():
             boxes[scene].append(box)
         if own.picture or own.cells:

@@ -172,6 +172,7 @@ def test_fine_tuning_moves_the_detector_and_keeps_the_sr_network(tmp_path, label
     assert main(["test", "finetune.py", str(run / "final.safetensors"), *options]) == 0
     metrics = json.loads((run / "metrics.json").read_text())
     assert metrics["centre_F1"] > 70  # of any class, since three steps cannot tell them apart
+    assert metrics["score_threshold"] == ModelFile.read(SHIPPED).description.score_threshold  # val is small
     assert "PSNR" not in metrics  # there is no HR to compare with
     before, after = ModelFile.read(SHIPPED).weights, ModelFile.read(run / "final.safetensors").tensors
     assert {
