@@ -135,7 +135,7 @@ def _load(task: Task) -> Predictor:
 def our_predict(task: Task) -> Timing:
     """From the file to all its results, with the model loaded."""
     predictor, in_networks = _load(task), list[float]()
-    folder = ResultFolder(task.scene.with_suffix(""), [task.scene], overwrite=True)
+    folder = ResultFolder(task.scene.with_suffix(""), {task.scene: task.scene.stem}, overwrite=True)
 
     def watched(method: Callable[..., Any], *arguments: Any) -> Any:
         start, result = _now(), method(*arguments)

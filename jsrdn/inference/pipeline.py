@@ -52,7 +52,7 @@ class Pipeline:
             )
         scene = Scene.of(image := image.with_gsd(options.gsd), self.description)
         own = TiledPass(self.backend, self.description, scene, image, tile)
-        fills = sorted({f"{value:.10g}" for _, value in image.layout.fills})
+        fills = [f"{value:.10g}" for value in scene.fills]
         notes = [f"{' and '.join(fills)} is taken for missing pixels, although no tag says so"] * bool(fills)
         search = self._box_pass(own, options, notes) if self.description.detector and options.boxes else None
         box_pass, no_search = (None, search) if isinstance(search, NoSearch) else (search, None)

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import PIL.Image
 from numpy.typing import ArrayLike
 
 from jsrdn.errors import UserError
@@ -76,9 +78,14 @@ class Predictor(Pipeline):
         options = Options(gsd, bands, score, tile, image, boxes)
         if isinstance(source, str | os.PathLike):
             return self._in_memory(Path(source), options, source)
-        with as_raster(source) as path:
+        array: Any = source
+        if isinstance(array, PIL.Image.Image) and array.mode in ("1", "P", "PA", "CMYK", "YCbCr", "HSV"):
+            array = array.convert(
+                "RGBA" if array.has_transparency_data else "RGB"
+            )  # its numbers are no colours
+        with as_raster(array) as path:
             result = self._in_memory(path, options, "the array")
-        if result.image is not None and np.ndim(source) == 2:
+        if result.image is not None and np.ndim(array) == 2:
             return replace(result, image=result.image[..., 0])
         return result
 

@@ -26,6 +26,7 @@ class Scene:
     dtype: np.dtype
     nodata: float | None  # of the result
     needs_mask: bool  # missing pixels are known by a mask or alpha, and not by their value
+    fills: list[float]  # values that are taken for missing, although no tag says so
 
     @classmethod
     def of(cls, image: Image, model: Description) -> "Scene":
@@ -38,9 +39,14 @@ class Scene:
                 None,
             )  # it means another value now
         needs_mask = bool(layout.alpha) or (layout.masked and nodata is None)
-        if nodata is None and (layout.fills or found.has_nan):
-            nodata = _in_type(layout.fills[0][1], dtype) if layout.fills else np.nan
-        return cls(image, found, choose_scaling(found, layout.eight_bit, model), dtype, nodata, needs_mask)
+        fills = sorted({_in_type(fill, dtype) for _, fill in layout.fills})
+        if not fills and found.missing_value is not None and not (needs_mask or nodata is not None):
+            fills = [found.missing_value]
+        nodata = fills[0] if nodata is None and fills else nodata
+        scaling = choose_scaling(found, layout.eight_bit, model)
+        return cls(
+            image, found, scaling, dtype, nodata, needs_mask, [fill for fill in fills if not np.isnan(fill)]
+        )
 
     def read(self, view: Image, window: Window) -> tuple[np.ndarray, np.ndarray] | None:
         """The model's input and its valid mask from `image` at some size. None if there is nothing to see."""

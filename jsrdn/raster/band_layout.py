@@ -84,7 +84,9 @@ class BandLayout:
         if stored.dtype.kind == "f":
             valid &= (np.abs(stored) < LARGEST_VALUE).all(axis=0)  # NaN fails this too
         for number, fill in self.fills:
-            valid &= stored[self.numbers.index(number)].astype(np.float32) != fill
+            # A high value in some bands only is saturation.
+            bands = stored[[self.numbers.index(number)]] if fill < 0 else stored
+            valid &= (bands.astype(np.float32) != fill).any(axis=0)
         pixels = (stored if self.black is None else self.black - stored).transpose(1, 2, 0)
         if self.palette:
             palette = np.zeros((np.iinfo(stored.dtype).max + 1, 3), np.uint8)

@@ -15,6 +15,9 @@ MIN_ROUGHNESS = 0.05  # of a pixel's distance from the usual level: cloud is smo
 FAINTEST_BLOCK = 0.25  # of the roughest blocks' roughness: a wide sea must not outvote its harbour
 GAP_PERCENTILES = 4  # this few lie between the ground's values and a glare's
 MIN_LAND_BLOCKS = 4
+# Built-up ground has edges in this share of its blocks, and keeps this share of its variance when averaged.
+BUILT_UP_EDGES, BUILT_UP_VARIANCE = 0.4, 0.38
+GLARE_RATIOS = (2.5, 12)  # of the spans with and without glare; beyond the second, the dim part is water
 FEATURELESS_SHARE = 0.15  # with fewer blocks that have edges, the scene is mostly texture
 TEXTURE_SPAN = 80  # the least span of such a scene, in its texture's standard deviations
 COLOUR_GAIN, COLOUR_OFFSET = 0.15, 0.1  # how far the ground makes a band differ from the others, in spans
@@ -29,13 +32,13 @@ def evened_range(blocks: np.ndarray) -> np.ndarray:
     grey = blocks.mean(axis=3, dtype=np.float64)
     steps = np.array([_step(band) for band in np.moveaxis(blocks, 3, 0)])
     edged = _has_edges(grey, steps.mean())
-    weights = _detail_weights(grey, edged)
-    values = blocks[:, 1:-1, 1:-1][weights > 0]
-    low, high = np.array([_percentiles(band, weights[weights > 0], PERCENTILES) for band in values.T]).T
+    low, high = _detail_range(blocks, grey, edged)
+    if (ground := _below_glare(grey, edged, (high - low).mean())) is not None:
+        low, high = _detail_range(blocks[ground], grey[ground], edged[ground])
     # The rim of a cloud or a collar has an edge too, but does not make the water beside it ground.
     near = np.abs(grey - (low + high).mean() / 2).max(axis=(1, 2)) <= 1.5 * (high - low).mean()
     texture = np.zeros(len(steps))
-    if near.any() and (featureless := 1 - edged[near].mean() / FEATURELESS_SHARE) > 0:
+    if ground is None and near.any() and (featureless := 1 - edged[near].mean() / FEATURELESS_SHARE) > 0:
         texture = featureless * np.percentile(blocks[near].std(axis=(1, 2), dtype=np.float64), 25, axis=0)
     span = np.max([high - low, TEXTURE_SPAN * texture, MIN_STEPS * steps], axis=0)
     middle, span = _keeping_colour((low + high) / 2, np.where(span > 0, span, span.max()))
@@ -45,6 +48,34 @@ def evened_range(blocks: np.ndarray) -> np.ndarray:
     # A picture that is well exposed already says better than any estimate what its black and white are.
     white = next((white for white in USUAL_WHITES if _is_well_exposed(ranges / white)), None)
     return np.full(ranges.shape, (0.0, white)) if white else ranges
+
+
+def _detail_range(blocks: np.ndarray, grey: np.ndarray, edged: np.ndarray) -> np.ndarray:
+    """The low values of the bands, and their high ones."""
+    weights = _detail_weights(grey, edged)
+    values = blocks[:, 1:-1, 1:-1][weights > 0]
+    return np.array([_percentiles(band, weights[weights > 0], PERCENTILES) for band in values.T]).T
+
+
+def _below_glare(grey: np.ndarray, edged: np.ndarray, span: float) -> np.ndarray | None:
+    """The other blocks, if bright ones with detail of their own, such as white roofs, have set `span`."""
+    tops = np.percentile(grey, 95, axis=(1, 2))
+    dim = tops <= np.percentile(tops, 60)
+    if not _is_built_up(grey[dim], edged[dim]):
+        return None  # fields and water beside a town are dim too
+    ((low,), (high,)) = _detail_range(grey[dim, ..., None], grey[dim], edged[dim])
+    has_shadows = low - np.percentile(grey, 1) < (high - low) / 2
+    is_glare = has_shadows and GLARE_RATIOS[0] * (high - low) < span < GLARE_RATIOS[1] * (high - low)
+    ground = grey.max(axis=(1, 2)) <= high + 1.5 * (high - low)
+    return ground if is_glare and ground.any() else None
+
+
+def _is_built_up(grey: np.ndarray, edged: np.ndarray) -> bool:
+    """Glittering water has edges too, but only specks, which averaging removes."""
+    if not len(grey) or edged.mean() < BUILT_UP_EDGES:
+        return False
+    averaged = grey.reshape(-1, BLOCK // 4, 4, BLOCK // 4, 4).mean(axis=(2, 4))
+    return bool(np.median(averaged.var(axis=(1, 2)) - BUILT_UP_VARIANCE * grey.var(axis=(1, 2))) > 0)
 
 
 def _is_well_exposed(ranges: np.ndarray) -> bool:
@@ -94,7 +125,10 @@ def _detail_weights(grey: np.ndarray, edged: np.ndarray) -> np.ndarray:
         beyond = (inner < cut) != (usual < cut)
         # Glare has edges only at its rim. With edges inside too, it is land beside a dark sea.
         inside = edged[beyond.mean(axis=(1, 2)) > 0.95]
-        is_land = inside.sum() > max(MIN_LAND_BLOCKS, len(inside) / 3)
+        others = ~beyond.any(axis=(1, 2))
+        is_land = inside.sum() > max(MIN_LAND_BLOCKS, len(inside) / 3) and not _is_built_up(
+            grey[others], edged[others]
+        )
         roughness *= beyond == is_land
     return weights
 

@@ -11,7 +11,7 @@ from jsrdn.raster.sparse import alike_windows
 READ_SIDE = 1024
 # Any other high value may be a glint or a cloud that saturated the sensor.
 HIGH_FILLS = {255, 999, 9999, 32766, 32767, 65534, 65535, 99999, 999999}
-HUGE = 1e7
+FAR_NEGATIVE, HUGE = -99, 1e7
 MIN_GAP = 0.1  # between a fill and a band's other values, as a share of their range
 MIN_PIXELS = 8
 
@@ -34,6 +34,7 @@ def with_fills(image: Image) -> Image:
         for value, count in counts.items()
         if count >= MIN_PIXELS and high > low and max(low - value, value - high) > MIN_GAP * (high - low)
     }
+    fills = {(n, value) for n, value in fills if value < 0 or all(value in counts for counts in suspects)}
     return replace(image, layout=replace(image.layout, fills=tuple(sorted(fills))))
 
 
@@ -43,7 +44,12 @@ def _without_suspects(values: np.ndarray, counts: Counter[float]) -> np.ndarray:
         if not values.size:
             break
         value = float(extreme(values))
-        if value.is_integer() and (value < 0 or value in HIGH_FILLS or value >= HUGE):
+        if (
+            value <= FAR_NEGATIVE
+            or (value < 0 and value.is_integer())
+            or value in HIGH_FILLS
+            or value >= HUGE
+        ):
             others = values[values != value]
             counts[value] += values.size - others.size
             values = others

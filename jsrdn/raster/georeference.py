@@ -17,7 +17,7 @@ from rasterio.crs import CRS
 from rasterio.errors import CRSError
 from rasterio.io import DatasetReader
 from rasterio.rpc import RPC
-from rasterio.transform import GCPTransformer, RPCTransformer
+from rasterio.transform import GCPTransformer, RPCTransformer, from_gcps
 
 from jsrdn.errors import UserError
 from jsrdn.structures import Window
@@ -134,7 +134,13 @@ class Georeference:
         """The width and height of the pixel there, in metres."""
         if not (self.crs or self.units):
             return None
-        ground = self._ground(np.array([[x, y], [x + 1, y], [x, y + 1]]))
+        place = self
+        if self.sensor and self.sensor.gcps:
+            # GDAL's curve through a few rough points can have any slope between them.
+            place = Georeference(
+                from_gcps([GroundControlPoint(*own) for own in self.sensor.gcps]) @ self.transform
+            )
+        ground = place._ground(np.array([[x, y], [x + 1, y], [x, y + 1]]))
         if self.units:
             centre, east, south = ground.T * self.units
         else:

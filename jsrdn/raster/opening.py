@@ -6,12 +6,13 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import rasterio
 from rasterio._err import CPLE_BaseError
-from rasterio.errors import NotGeoreferencedWarning, RasterioError, RasterioIOError
+from rasterio.errors import NodataShadowWarning, NotGeoreferencedWarning, RasterioError, RasterioIOError
 from rasterio.io import DatasetReader, DatasetWriter
 
 from jsrdn.errors import UserError, first_line
@@ -24,10 +25,13 @@ READ_OPTIONS = {
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",  # it returns noise for a truncated file instead of an error
     "GDAL_PAM_ENABLED": "YES",  # .aux.xml files count, also while a result is being written without them
 }
+LISTED_FILES = 1024  # GDAL itself gives up a listing at 1,000
 ERDAS_TAG = b"EHFA_HEADER_TAG"
 OVERVIEW_ITEM = "OVERVIEW_FILE"
 
 _warnings_lock = threading.Lock()
+# We read a file's alpha band ourselves, whatever its nodata value.
+warnings.filterwarnings("ignore", category=NodataShadowWarning, module=r"jsrdn\.")
 
 
 @contextmanager
@@ -72,9 +76,15 @@ def source_files(file: DatasetReader, seen: set[str] | None = None) -> set[str]:
 
 def _open(path: Path, drivers: list[str] | None) -> DatasetReader:
     require_utf8_name(path)
-    _check_sidecars(path)
-    with quietly():
-        file = DatasetReader(str(path.absolute()), driver=drivers)
+    siblings = _siblings(path)
+    _check_sidecars(path, siblings)
+    # Only from a listing does GDAL find sidecars whose names are in mixed case.
+    listing = "FALSE" if siblings else "TRUE"
+    with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN=listing):
+        with quietly():
+            file = DatasetReader(str(path.absolute()), driver=drivers)
+        if siblings:
+            file.tags(ns="RPC")  # it looks for these only when asked
     # A TIFF can hold the item itself. GDAL follows it as soon as a mask is asked for.
     if file.get_tag_item(OVERVIEW_ITEM, "OVERVIEWS"):
         file.close()
@@ -85,23 +95,33 @@ def _open(path: Path, drivers: list[str] | None) -> DatasetReader:
     return file
 
 
-def _check_sidecars(path: Path) -> None:
+def _siblings(path: Path) -> list[str]:
+    """The other files whose names begin as this one's, among the first of its folder."""
+    with suppress(OSError), os.scandir(path.absolute().parent) as entries:
+        names, stem = (entry.name for entry in islice(entries, LISTED_FILES)), path.stem.lower()
+        return [name for name in names if name.lower().startswith(stem) and name != path.name]
+    return []
+
+
+def _check_sidecars(path: Path, siblings: list[str]) -> None:
     """GDAL opens these with every driver that it has, so one that is a VRT could fetch anything."""
-    for ending in (".msk", ".MSK", ".ovr", ".OVR"):
-        if os.path.isfile(sidecar := f"{path}{ending}"):  # noqa: PTH113 (pathlib raises on a long name)
-            try:
-                _open(Path(sidecar), ["GTiff", "HFA"]).close()
-                _refuse_false_erdas(sidecar)
-            except RasterioIOError as error:
-                raise UserError(
-                    f"{sidecar} is no TIFF, and could point at other files. Remove it."
-                ) from error
-    for sidecar in filter(os.path.isfile, [f"{path}.aux.xml"]):
+
+    def sidecars(base: str, *endings: str) -> Iterator[str]:
+        names = {base + spelling for ending in endings for spelling in (ending, ending.upper())}
+        names |= {name for name in siblings if name.lower() in {own.lower() for own in names}}
+        return filter(os.path.isfile, (str(path.parent / name) for name in names))
+
+    for sidecar in sidecars(path.name, ".msk", ".ovr"):
+        try:
+            _open(Path(sidecar), ["GTiff", "HFA"]).close()
+            _refuse_false_erdas(sidecar)
+        except RasterioIOError as error:
+            raise UserError(f"{sidecar} is no TIFF, and could point at other files. Remove it.") from error
+    for sidecar in sidecars(path.name, ".aux.xml"):
         if OVERVIEW_ITEM in html.unescape(Path(sidecar).read_text("latin-1")).upper():
             raise _overview_error(sidecar)
-    for ending in (".aux", ".AUX"):
-        for sidecar in filter(os.path.isfile, (f"{path}{ending}", str(path.with_suffix(ending)))):
-            _refuse_false_erdas(sidecar)
+    for sidecar in (*sidecars(path.name, ".aux"), *sidecars(path.stem, ".aux")):
+        _refuse_false_erdas(sidecar)
 
 
 def _overview_error(file: object) -> UserError:

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from jsrdn.raster.band_layout import LARGEST_VALUE
 from jsrdn.raster.exposure import BLOCK
 from jsrdn.raster.image import Image
 from jsrdn.raster.resample import fill_holes
@@ -24,7 +25,7 @@ class Survey:
     blocks: np.ndarray  # N×BLOCK×BLOCK×C stored values, none of them flat
     lowest: float
     highest: float
-    has_nan: bool
+    missing_value: float | None  # what one missing pixel holds, with NaN for any that is no number
 
     def has_data(self, window: Window) -> bool:
         return bool(self.occupied[window.reduced(CELL).slices_in(Window(0, 0, 0, 0))].any())
@@ -40,11 +41,13 @@ class Survey:
 def survey(image: Image, probes: list[Window] | None = None) -> Survey:
     """With `probes`, only those windows are read, and the rest is not known to have data."""
     cells, layout, rng = image.bounds.reduced(CELL), image.layout, np.random.default_rng(0)
-    occupied, lowest, highest, has_nan = np.zeros((cells.height, cells.width), bool), np.inf, -np.inf, False
+    occupied, lowest, highest, missing = np.zeros((cells.height, cells.width), bool), np.inf, -np.inf, None
     sample, keys = np.zeros((0, BLOCK, BLOCK, image.bands), layout.dtype), np.zeros(0)
     for window, *alike in ([probe] for probe in probes) if probes else alike_windows(image, READ_SIDE):
         stored, valid = image.read(window)
-        has_nan |= not layout.eight_bit and bool(np.isnan(stored).any())
+        if missing is None and not valid.all():
+            pixel = stored[np.unravel_index(valid.argmin(), valid.shape)].astype(float)
+            missing = float(pixel[0]) if (np.abs(pixel) < LARGEST_VALUE).all() else np.nan
         # A black collar often has no tag, and a result is black where nothing is written.
         seen = (
             np.asarray(stored.any(axis=2))
@@ -65,7 +68,7 @@ def survey(image: Image, probes: list[Window] | None = None) -> Survey:
         kept = np.sort(np.argsort(keys)[: max(64, SAMPLED_VALUES // (BLOCK**2 * image.bands))])
         sample, keys = np.vstack([sample, blocks])[kept], keys[kept]
     whole = sample[keys < 1] if (keys < 1).any() else sample
-    return Survey(occupied, whole.astype(np.float32), lowest, highest, has_nan)
+    return Survey(occupied, whole.astype(np.float32), lowest, highest, missing)
 
 
 def sample_blocks(filled: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

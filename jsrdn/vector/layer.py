@@ -32,7 +32,7 @@ class Layer(NamedTuple):
 
 
 def read_layer(path: Path) -> Layer:
-    """A GeoJSON, GeoPackage or Shapefile. Of several layers, the one with the file's name is read."""
+    """Tables without geometries, such as QGIS's styles in a GeoPackage, are passed over."""
     try:
         with warnings.catch_warnings(action="ignore"):  # of repeated ids and the like
             return _read_file(path) if path.suffix.lower() in SIGNATURES else _read_geojson(path)
@@ -74,11 +74,9 @@ def _read_file(path: Path) -> Layer:
             Path(folder, f"layer{ending}").write_bytes(content)
         copy = str(Path(folder, f"layer{suffix}"))
         layers = [layer for layer, geometry in pyogrio.list_layers(copy) if geometry]
-        if len(layers) > 1 and path.stem not in layers:
-            raise UserError(
-                f"{path} has the layers {', '.join(layers)}. Keep one, or name the one to use {path.stem}."
-            )
-        return _read(copy, path, path.stem if len(layers) > 1 else next(iter(layers), None))
+        if len(layers) > 1:
+            raise UserError(f"{path} has the layers {', '.join(layers)}. Merge them, or keep one.")
+        return _read(copy, path, next(iter(layers), None))
 
 
 def _read_geojson(path: Path) -> Layer:

@@ -52,7 +52,8 @@ def test_a_result_of_anything_else_is_not_taken_for_finished(predict, folder, ou
     if change == "pixels":
         PIL.Image.fromarray(town()[1][:48, 48:]).save(folder / "b.png")
     elif change == "sidecar":
-        (folder / "b.png.aux.xml").write_text("<PAMDataset><SRS>EPSG:3301</SRS></PAMDataset>")
+        band = '<PAMRasterBand band="1"><NoDataValue>9</NoDataValue></PAMRasterBand>'
+        (folder / "b.png.aux.xml").write_text(f"<PAMDataset>{band}</PAMDataset>")
     assert "--overwrite" in refusal(
         predict(folder / "b.png", "--gsd", 0.8, *options, *[change] * ("=" in change))
     )
@@ -191,3 +192,37 @@ def test_threads_share_a_model(request, tmp_path, monkeypatch, model):
         together.insert(0, boxes(calls[0]))
     for ours, expected in zip(together, alone, strict=True):
         np.testing.assert_array_equal(ours, expected)
+
+
+def test_a_rerun_outlasts_what_users_do_to_their_files(predict, folder, out, capsys):
+    assert predict(folder / "a.tif") == 0
+    with rasterio.Env(TIFF_USE_OVR=True), rasterio.open(folder / "a.tif", "r+") as file:
+        file.build_overviews([2])
+    with rasterio.open(folder / "a.tif") as file:
+        file.stats()
+    assert (folder / "a.tif.aux.xml").exists() and (folder / "a.tif.ovr").exists()
+    assert predict(folder / "a.tif") == 0
+    assert "skipped" in capsys.readouterr().out
+    (out / "a_sr.tif").unlink()
+    assert predict(out) == 2  # its preview is no scene
+    assert "holds no images" in capsys.readouterr().err
+    assert predict(folder / "a.tif") == 0
+    assert sorted(state(out)) == ["a.geojson", "a_preview.jpg", "a_sr.tif"]
+
+
+def test_overwriting_costs_no_file_that_it_does_not_replace(predict, folder, out):
+    assert predict(folder / "b.png", "--gsd", 0.8) == 0
+    (out / "a_preview.jpg").write_text("the user's own")
+    before = state(out)
+    assert predict(folder / "b.png", "--overwrite") == 2  # --gsd was forgotten
+    assert predict(folder / "a.tif", "--overwrite", "--no-image") == 0
+    assert before.items() < state(out).items()
+
+
+def test_results_follow_their_scene_to_a_longer_name(predict, tmp_path, out):
+    for name, seed in (("a", 1), ("b", 2)):
+        write_tiff(tmp_path / f"in/{name}/x.tif", town(seed)[1][:32, :32], size=0.8)
+        assert predict(tmp_path / "in") == 0
+    assert sorted(state(out)) == [
+        f"{name}_x{end}" for name in "ab" for end in (".geojson", "_preview.jpg", "_sr.tif")
+    ]

@@ -102,6 +102,7 @@ WITH_GEOTRANSFORM = {
     "CRS overridden": crs_overridden,
     "world file and prj": world_file_and_prj,
     "PNG, world file and prj": lambda folder: world_file_and_prj(folder, "x.png", "x.wld"),
+    "world file in mixed case": lambda folder: world_file_and_prj(folder, "x.tif", "X.Tfw"),
     "Erdas": lambda folder: write(folder / "x.img", "HFA", crs=ESTONIA, transform=GRID),
     "ENVI": lambda folder: write(folder / "x.bil", "ENVI", crs=ESTONIA, transform=GRID),
     "GeoPackage": lambda folder: write(
@@ -251,3 +252,19 @@ def test_an_exif_rotation_is_applied_as_a_viewer_does(tmp_path, orientation, suf
     PIL.Image.fromarray(town()[1][:21, :33]).save(path, exif=exif, lossless=True)
     image = Image.open(path)
     assert np.array_equal(image.read(image.bounds)[0], ImageOps.exif_transpose(PIL.Image.open(path)))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_few_rough_control_points_give_the_resolution(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    gcps = [GroundControlPoint(y, x, *GRID @ rng.normal((x, y))) for x, y in rng.uniform(0, SIDE, (6, 2))]
+    assert Image.open(write(tmp_path / "x.tif", gcps=gcps, crs=ESTONIA)).pixel_sides == pytest.approx(
+        (0.2, 0.2), rel=0.04
+    )
+
+
+def test_rpcs_in_a_text_file_are_found_in_any_case(tmp_path):
+    path = write(tmp_path / "x.tif", rpcs=rpcs(), PROFILE="BASELINE", RPCTXT="YES", RPB="NO")
+    (tmp_path / "x.tif.aux.xml").unlink(missing_ok=True)
+    (tmp_path / "x_RPC.TXT").rename(tmp_path / "x_RPC.txt")
+    assert Image.open(path).gsd == pytest.approx(0.2, rel=0.01)

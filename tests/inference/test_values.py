@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import PIL.Image
 import pytest
 import rasterio
 from rasters import ground, read_all, share_matched, town, write_tiff
@@ -120,6 +121,7 @@ def test_a_wide_sea_does_not_set_the_range_of_its_town(shipped, rng):
         ("int16", 4, -32767, 32),
         ("float32", 1 / 255, -10000, 200),
         ("int32", 4, 2**31 - 1, 9),
+        ("uint16", 4, 0, 20),
     ],
 )
 def test_an_untagged_fill_stays_missing_and_is_named(predict, tmp_path, capsys, dtype, gain, fill, columns):
@@ -129,7 +131,7 @@ def test_an_untagged_fill_stays_missing_and_is_named(predict, tmp_path, capsys, 
         tmp_path / "in/x.tif", np.pad(clean, ((0, 0), (0, columns), (0, 0)), constant_values=fill), size=0.8
     )
     assert predict(tmp_path / "in") == 0
-    assert f"{np.float32(fill):.10g} is taken for missing" in capsys.readouterr().out
+    assert f"{fill} is taken for missing" in capsys.readouterr().out
     with rasterio.open(tmp_path / "out/x_sr.tif") as file:
         assert file.nodata == fill
         assert file.dataset_mask().any(axis=0).tolist() == [True] * 384 + [False] * 4 * columns
@@ -218,3 +220,29 @@ def test_files_whose_scale_tags_differ_are_not_mixed(tmp_path):
             file.scales, file.offsets = [1e-4] * 4, [offset] * 4
     with pytest.raises(jsrdn.UserError, match=r"scale and offset tags.*-unscale"):
         read_data(DataSource(root=str(tmp_path)), needs_boxes=False)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_bright_roofs_with_detail_of_their_own_do_not_set_the_range(shipped, seed):
+    clean = scene_of(seed).astype(np.uint16) * 4 + 100
+    beside = clean[:, ::-1][:, : SIDE // 2]
+    roofs = np.where(beside.mean(axis=2, keepdims=True) > np.percentile(beside, 35), 4 * beside, beside)
+    expected, found = (
+        shipped.predict(each, gsd=0.8, image=False).boxes for each in (clean, np.hstack([clean, roofs]))
+    )
+    assert share_matched(found[found[:, 2] < SIDE - 4], expected[expected[:, 2] < SIDE - 4]) > 0.9
+
+
+def test_one_saturated_band_is_no_fill_but_one_missing_band_is(shipped):
+    pixels = town()[1].astype(np.float32) * 4
+    pixels[:9, :9, 0], pixels[:, -9:, 2] = 65535, -999.9
+    image = shipped.predict(pixels, boxes=False).image
+    assert image[9, 9] == pytest.approx(pixels[2, 2], rel=0.2)
+    assert (image[:, -36:] == np.float32(-999.9)).all() and image[:, :-36].min() > -99
+
+
+@pytest.mark.parametrize("mode", ["P", "CMYK"])
+def test_a_pillow_image_is_read_as_it_looks(shipped, mode):
+    picture = PIL.Image.fromarray(town()[1]).convert(mode)
+    ours, expected = (shipped.predict(each, gsd=0.8) for each in (picture, np.array(picture.convert("RGB"))))
+    assert np.array_equal(ours.image, expected.image)

@@ -63,6 +63,7 @@ def overview_item(source):
 SIDECARS = {
     "a.tif.msk": vrt,
     "a.tif.MSK": vrt,
+    "A.tif.Msk": vrt,
     "a.tif.ovr": vrt,
     "a.aux": lambda source: f"EHFA_HEADER_TAG{vrt(source)}",
     "a.tif.aux.xml": overview_item,

@@ -10,18 +10,19 @@ import numpy as np
 import shapely
 
 from jsrdn.datasets.records import Record, subsample
-from jsrdn.datasets.splits.overlap import SLIVER
+from jsrdn.datasets.splits.overlap import SLIVER, located_images
 from jsrdn.datasets.transforms.alignment import AlignedImage
 from jsrdn.inference.model_format import Footprint
 from jsrdn.raster.georeference import DEGREES
 from jsrdn.raster.image import Image
 from jsrdn.raster.resample import fill_holes, resize
-from jsrdn.raster.views import zoom_between
+from jsrdn.raster.views import resized, zoom_between
 from jsrdn.utils.files import digest
 
 HASH_SIDE = 16
-SAME_PICTURE, OTHER_PICTURE = 32, 100  # bits of the 256 that differ; by chance, half do
-PROBE_SIDE = 16
+SAME_PICTURE = 32  # bits of the 256 that differ; by chance, half do
+THUMBNAIL_SIDE = 288
+MAX_READ, PROBE_SIDE = 2**27, 256  # an image of more pixels is only sampled
 MAX_CELLS = 64
 MAX_IMAGES = 100_000  # a safetensors header holds 100 MB
 
@@ -29,7 +30,7 @@ MAX_IMAGES = 100_000  # a safetensors header holds 100 MB
 def footprints(records: list[Record]) -> list[Footprint]:
     """One for each image, and one for all the patches of each scene."""
     boxes, prints = defaultdict(list), []
-    for own in map(_footprint, subsample(records, MAX_IMAGES)):
+    for own in _each_footprint(subsample(records, MAX_IMAGES)):
         for scene, box in own.patches.items():
             boxes[scene].append(box)
         if own.picture or own.cells:
@@ -48,30 +49,36 @@ def trained_on(records: list[Record], prints: list[Footprint]) -> list[Record]:
         return []
     bits, pictured = np.array([_bits(own) for own in prints]), np.array([bool(own.picture) for own in prints])
     frames = defaultdict(list)
-    for index, own in enumerate(prints):
+    for own in prints:
         for frame, shape in _shapes(own).items():
-            frames[frame].append((index, shape))
-    trees = {frame: shapely.STRtree([shape for _, shape in members]) for frame, members in frames.items()}
+            frames[frame].append(shape)
+    trees = {frame: shapely.STRtree(shapes) for frame, shapes in frames.items()}
 
     def is_among_them(own: Footprint) -> bool:
-        comparable, distances = pictured & bool(own.picture), np.bitwise_count(bits ^ _bits(own)).sum(axis=1)
-        alike = np.flatnonzero(comparable & (distances <= SAME_PICTURE))
-        if any(_overlap(shapely.box(*own.part), shapely.box(*prints[index].part)) for index in alike):
-            return True
+        distances = np.bitwise_count(bits ^ _bits(own)).sum(axis=1)
+        alike = np.flatnonzero(pictured & bool(own.picture) & (distances <= SAME_PICTURE))
+        pairs = [(shapely.box(*own.part), shapely.box(*prints[index].part)) for index in alike]
         for frame, shape in _shapes(own).items():
-            for index, theirs in (
-                frames[frame][i] for i in (trees[frame].query(shape) if frame in trees else ())
-            ):
-                # Patches often all carry their parent's georeferencing.
-                copied = comparable[index] and distances[index] > OTHER_PICTURE and shape.equals(theirs)
-                if not copied and _overlap(shape, theirs):
-                    return True
-        return False
+            pairs += (
+                [(shape, frames[frame][index]) for index in trees[frame].query(shape)]
+                if frame in trees
+                else []
+            )
+        return any(_overlap(*pair) for pair in pairs)
 
-    return [record for record in records if is_among_them(_footprint(record))]
+    return [
+        record for record, own in zip(records, _each_footprint(records), strict=True) if is_among_them(own)
+    ]
 
 
-def _footprint(record: Record) -> Footprint:
+def _each_footprint(records: list[Record]) -> list[Footprint]:
+    # Patches often all carry their parent's georeferencing, which then places none of them.
+    located = located_images(records)
+    doubted = {record.image.georeference for record in records if record.image not in located}
+    return [_footprint(record, record.image.georeference not in doubted) for record in records]
+
+
+def _footprint(record: Record, located: bool) -> Footprint:
     image = record.original or (isinstance(record.image, AlignedImage) and record.lr) or record.image
     patches = {}
     if record.origin or record.usual_gsd:  # a COWC scene has the name that its patches have
@@ -84,7 +91,7 @@ def _footprint(record: Record) -> Footprint:
             "picture": None if record.origin else _picture_hash(image),
             "part": np.divide(record.bounds.corners, record.image.bounds[2:] * 2).round(6).tolist(),
             "patches": patches,
-            "cells": _cells(record),
+            "cells": _cells(record) if located else {},
         }
     )
 
@@ -92,7 +99,9 @@ def _footprint(record: Record) -> Footprint:
 def _picture_hash(image: Image) -> str | None:
     """Where a thumbnail is brighter than its surroundings, which outlasts another format, depth or size."""
     side = HASH_SIDE + 2
-    if image.is_small or min(image.width, image.height) < side * PROBE_SIDE:
+    if image.width * image.height <= MAX_READ or min(image.width, image.height) < side * PROBE_SIDE:
+        if not image.is_small:
+            image = resized(image, (THUMBNAIL_SIDE / image.width, THUMBNAIL_SIDE / image.height))
         pixels = fill_holes(*image.read(image.bounds))
     else:
         probes = image.bounds.probes(side, PROBE_SIDE)

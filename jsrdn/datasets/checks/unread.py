@@ -16,12 +16,11 @@ HAS_BOX = {kinds.VOC: rb"<object", kinds.LABELME: rb'"points"', kinds.DOTA: rb"\
 
 
 def refuse_false_backgrounds(folder: Folder, data: SplitData) -> None:
-    """An image that was read without objects, while a file of its name has some."""
-    records = {record.image.path: record for record in data.records if not record.objects}
-    read = {record.label_file for record in data.records}
-    for path in (path for path in folder.files if path not in read) if records else ():
-        empty = [image for image in folder.images_named(path.stem, path) if image in records]
-        if empty and _has_boxes(path, kinds.label_kind(path), data):
+    """An image that has no labels in the folder's format, while a file of its name has some."""
+    bare = {record.image.path for record in data.records if not (record.objects or record.label_file)}
+    for path, kind in folder.label_files.items() if bare else ():
+        empty = [image for image in folder.images_named(path.stem, path) if image in bare]
+        if empty and _has_boxes(path, kind, data):
             folder.findings.fault(
                 f"{path} has labels that are not read, so {empty[0].name} would count as background. "
                 f"Convert them to the format of the others ({data.layout}), or remove both files."
@@ -31,31 +30,19 @@ def refuse_false_backgrounds(folder: Folder, data: SplitData) -> None:
 def report_unread_files(folder: Folder, data: SplitData) -> None:
     """Labels of images that are in no split. The same labels in a second format do no harm."""
     images = {record.image.path for record in data.records}
-    read, places = {record.label_file for record in data.records}, {image.parent for image in images}
-    unlisted = []
+    read = {record.label_file for record in data.records}
     for path, kind in folder.label_files.items():
         if path in read or not _has_boxes(path, kind, data):
             continue
-        subjects = folder.images_named(path.stem, path) or _mentioned(folder, path)
-        if not subjects and kind == kinds.LAYER:
-            folder.findings.notes.append(f"{path} is named after no image, and is not read.")
-        elif not subjects:
-            folder.findings.fault(
-                f"{path} looks like labels, but names no image here. Add its images, or remove it."
+        if not (subjects := folder.images_named(path.stem, path) or _mentioned(folder, path)):
+            folder.findings.notes.append(
+                f"{path} looks like labels, but names no image here, and is not read."
             )
         elif missed := [image for image in subjects if image not in images]:
-            # A list that takes some of a folder's images leaves the rest out on purpose.
-            if kind == data.layout != kinds.COCO and missed[0].parent in places:
-                unlisted.append(missed[0])
-            else:
-                folder.findings.fault(
-                    f"{path} has labels that are not read, since {missed[0]} is in no split. "
-                    f"Add it to one in the format of the others ({data.layout}), or move it away."
-                )
-    if unlisted:
-        folder.findings.notes.append(
-            f"{len(unlisted):,} labelled images are in no split's list, such as {unlisted[0]}."
-        )
+            folder.findings.fault(
+                f"{path} has labels that are not read, since {missed[0]} is in no split. "
+                f"Add it to one in the format of the others ({data.layout}), or move it away."
+            )
 
 
 def report_skipped_rasters(folder: Folder) -> None:
@@ -64,9 +51,9 @@ def report_skipped_rasters(folder: Folder) -> None:
             folder.findings.notes.append(f"{path} is skipped. To train on it, convert it to GeoTIFF.")
 
 
-def _has_boxes(path: Path, kind: str | None, data: SplitData) -> bool:
+def _has_boxes(path: Path, kind: str, data: SplitData) -> bool:
     # COWC's own reader accounts for its text files, of which prepared pairs have copies.
-    if kind is None or (kind == kinds.YOLO and data.layout.startswith("COWC")):
+    if kind == kinds.YOLO and data.layout.startswith("COWC"):
         return False
     return kind not in HAS_BOX or bool(re.search(HAS_BOX[kind], _start(path)))
 

@@ -21,6 +21,7 @@ from jsrdn.datasets.readers.annotated import read_annotated
 from jsrdn.datasets.readers.coco import read_coco
 from jsrdn.datasets.readers.cowc import read_cowc_pairs, read_cowc_patches, read_cowc_scenes
 from jsrdn.datasets.readers.folder import Folder
+from jsrdn.datasets.readers.kinds import LAYER
 from jsrdn.datasets.readers.layers import LAYOUTS as VECTOR_LAYOUTS
 from jsrdn.datasets.readers.layers import read_layers
 from jsrdn.datasets.readers.rasters import read_rasters
@@ -76,11 +77,12 @@ def read_folder(settings: DataSource, needs_boxes: bool, findings: Findings) -> 
     if data and not any(record.objects.count for record in data.records):
         raise UserError(f"{root} was read as {data.layout}, but no boxes were found. See data/README.md.")
     if data is None and needs_boxes:
-        unread = next((f", and the labels in {path} cannot be read" for path in folder.label_files), "")
+        unread = next(map(_why_unread, folder.label_files.items()), "")
         raise UserError(
             f"{root} is in no known layout with boxes{unread}. Expected COCO, YOLO, Pascal VOC, DOTA, "
             "labelme, CVAT, COWC, or rasters with a GeoJSON, GeoPackage or Shapefile each.\n"
-            "Without boxes, train an SR network alone, such as mcsrgan_compact.py: see data/README.md."
+            "Without boxes, train an SR network alone, such as mcsrgan_compact.py (for check-data, give it "
+            "as --config). See data/README.md."
         )
     if (data := data or read_rasters(folder)) is None:
         raise UserError(f"{root} holds no images (GeoTIFF, JPEG, PNG and others). See data/README.md.")
@@ -116,6 +118,15 @@ def split_data(data: SplitData, findings: Findings, overfit: int | None = None) 
     # A split that was taken from train has train's category ids.
     ids = {name: data.category_ids.get(name, data.category_ids.get("train", {})) for name in splits}
     return replace(data, splits=splits, category_ids=ids)
+
+
+def _why_unread(file: tuple[Path, str]) -> str:
+    path, kind = file
+    return (
+        f", and {path} is named after no image"
+        if kind == LAYER
+        else f", and the labels in {path} cannot be read"
+    )
 
 
 def _refuse_twin_classes(data: SplitData, findings: Findings) -> None:

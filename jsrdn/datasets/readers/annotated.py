@@ -1,17 +1,18 @@
 """Folders whose label files are matched to images by name: Pascal VOC, DOTA, labelme, CVAT, and bare YOLO."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 
 from jsrdn.datasets.readers import kinds
 from jsrdn.datasets.readers.cvat import read_cvat
 from jsrdn.datasets.readers.dota import read_dota
-from jsrdn.datasets.readers.folder import Folder, by_split
+from jsrdn.datasets.readers.folder import SPLIT_NAMES, Folder, by_split
 from jsrdn.datasets.readers.label_rows import read_rows
 from jsrdn.datasets.readers.labelme import read_labelme
 from jsrdn.datasets.readers.shapes import LabelFile, Shape, class_name, classes_of, objects_of, open_labelled
-from jsrdn.datasets.readers.voc import listed_splits, read_voc
+from jsrdn.datasets.readers.split_lists import listed_splits
+from jsrdn.datasets.readers.voc import read_voc
 from jsrdn.datasets.records import Record, SplitData
 from jsrdn.datasets.splits.unlabelled import with_scenes_by_ground
 from jsrdn.errors import UserError
@@ -30,10 +31,9 @@ PARSERS: dict[str, Callable[[Path], list[LabelFile]]] = {
 
 
 def read_annotated(folder: Folder) -> SplitData | None:
-    counts = Counter(kind for kind in folder.label_files.values() if kind in PARSERS)
-    if not counts:
+    """None if there are no such labels, or if GIS layers cover as many images."""
+    if (kind := _commonest_kind(folder)) is None or kind == kinds.LAYER:
         return None
-    kind = kinds.CVAT if kinds.CVAT in counts else max(PARSERS, key=counts.__getitem__)
     names = _class_list(folder) if kind == kinds.YOLO else []
     found: dict[Path, tuple[Path | None, Image, LabelFile]] = {}
     for path in _label_paths(folder, kind):
@@ -59,10 +59,12 @@ def read_annotated(folder: Folder) -> SplitData | None:
         )
     classes = classes_of([shape for _, _, labels in found.values() for shape in labels.shapes], names)
     listed, records = listed_splits(folder), []
+    in_folders = any(own and folder.split_of(own) for own, _, _ in found.values())
     for number, (own, image, labels) in enumerate((found[path] for path in sorted(found)), 1):
-        split = listed.get(class_name(image.path.stem)) or labels.split or folder.split_of(image.path)
-        if listed and not split:
-            continue  # the check for unread labels reports it
+        split = listed.get(image.path) or SPLIT_NAMES.get(labels.subset.lower())
+        split = split or folder.split_of(image.path) or (folder.split_of(own) if own else None)
+        if (listed or (not own and in_folders)) and not split:
+            continue  # the check for unread labels reports it, if it has any
         with folder.findings.caught():
             objects, name = objects_of(labels.shapes, classes, image), folder.name_of(image.path)
             records.append((split, Record(image, objects, number, name, gsd=labels.gsd, label_file=own)))
@@ -71,24 +73,37 @@ def read_annotated(folder: Folder) -> SplitData | None:
     return SplitData(folder.root, kind, classes, splits, dict.fromkeys(splits, ids))
 
 
+def _commonest_kind(folder: Folder) -> str | None:
+    labelled: dict[str, set[Path]] = defaultdict(set)
+    for path, kind in folder.label_files.items():
+        labelled[kind].update(folder.images_named(path.stem, path))
+    if kinds.CVAT in labelled:
+        return kinds.CVAT
+    present = [kinds.LAYER] * bool(labelled.get(kinds.LAYER)) + [kind for kind in PARSERS if kind in labelled]
+    return max(present, key=lambda kind: len(labelled[kind]), default=None)
+
+
 def _label_paths(folder: Folder, kind: str) -> list[Path]:
     """Also the files that are too empty or too broken to show their kind, but have an image's name."""
     known = {path for path, own in folder.label_files.items() if own == kind}
-    suffix, parents = next(iter(known)).suffix.lower(), {path.parent for path in known}
-    taken = {image for path in known for image in folder.images_named(path.stem, path)}
+    if kind == kinds.CVAT:
+        return sorted(known)
+    taken: dict[Path, Path] = {}
+    for path in sorted(known):
+        for image in folder.images_named(path.stem, path):
+            if (other := taken.setdefault(image, path)).parent != path.parent:
+                raise UserError(
+                    f"{other.parent} and {path.parent} both hold labels of {image.name}. Keep one."
+                )
+    suffix, homes = next(iter(known)).suffix.lower(), {path.parent.name for path in known}
 
     def is_among_them(path: Path) -> bool:
-        other_kind = folder.label_files.get(path) in PARSERS and path.parent not in parents
-        if (
-            kind == kinds.CVAT
-            or path.suffix.lower() != suffix
-            or other_kind
-            or "imagesets/" in folder.name_of(path).lower()
-        ):
-            return False
+        images = folder.images_named(path.stem, path) if path.suffix.lower() == suffix else []
+        at_home = path.parent.name in homes or path.parent.name.lower() in SPLIT_NAMES
         # GIS programs keep x.tif.xml beside x.tif.
         return any(
-            image.name != path.stem and image not in taken for image in folder.images_named(path.stem, path)
+            (at_home or image.parent == path.parent) and image.name != path.stem and image not in taken
+            for image in images
         )
 
     return [path for path in folder.files if path in known or is_among_them(path)]
@@ -100,7 +115,7 @@ def _image_of(folder: Folder, path: Path, labels: LabelFile, kind: str) -> Path:
     by_stem = [] if kind == kinds.CVAT else folder.images_named(path.stem, path)
     near = path
     if kind == kinds.CVAT:  # its names are paths, within a folder for each subset
-        near = path.parent.joinpath(labels.split or "", *stated.parts[bool(stated.anchor) :])
+        near = path.parent.joinpath(labels.subset, *stated.parts[bool(stated.anchor) :])
     by_name = folder.images_named(stated.name, near) if len(by_stem) != 1 else []
     images = [image for image in by_stem if image in by_name] or by_stem or by_name
     if not images:

@@ -1,6 +1,5 @@
 """COCO JSON, as written by CVAT, Roboflow, Label Studio and COCO itself."""
 
-import re
 from collections import Counter, defaultdict
 from itertools import compress
 from pathlib import Path, PureWindowsPath
@@ -9,7 +8,8 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 
-from jsrdn.datasets.readers.folder import SPLIT_WORDS, Folder
+from jsrdn.datasets.readers.folder import Folder, mentioned_split
+from jsrdn.datasets.readers.kinds import COCO
 from jsrdn.datasets.readers.shapes import Shape, class_name, numbers, open_labelled, turned
 from jsrdn.datasets.records import Record, SplitData
 from jsrdn.errors import UserError, first_line
@@ -94,21 +94,17 @@ def read_coco(folder: Folder) -> SplitData | None:
     return SplitData(folder.root, "COCO", classes, splits, category_ids)
 
 
-def _split_named_by(name: str) -> str | None:
-    for part in reversed(name.lower().split("/")):
-        for word in reversed(re.findall("[a-z]+", part)):
-            if word in SPLIT_WORDS:
-                return SPLIT_WORDS[word]
-    return None
-
-
 def _label_files(folder: Folder) -> dict[str, tuple[Path, _File]]:
     found: dict[str | None, list[tuple[Path, _File]]] = defaultdict(list)
-    for path in folder.files:
-        name = folder.name_of(path)
-        is_candidate = path.suffix.lower() == ".json" and name.count("/") <= 2
-        if is_candidate and not path.name.startswith(OTHER_TASKS) and (content := _parse(path)):
-            found[_split_named_by(name)].append((path, content))
+    paths = [p for p in folder.files if p.suffix.lower() == ".json" and not p.name.startswith(OTHER_TASKS)]
+    parsed = [(path, own) for path in paths if folder.name_of(path).count("/") <= 2 and (own := _parse(path))]
+    if not parsed:  # an archive may have been unpacked some folders down
+        deeper = (path for path in paths if folder.label_files.get(path) == COCO)
+        parsed = [(path, own) for path in deeper if (own := _parse(path))]
+    for path, content in parsed:
+        # A word in the name of the folder around the only file says nothing of a split.
+        words = folder.name_of(path).lower() if len(parsed) > 1 else path.name.lower()
+        found[mentioned_split([words]) or folder.split_of(path)].append((path, content))
     # A file that names no split is the whole set, unless it only sits beside the splits made from it.
     unnamed = found.pop(None, [])
     if unnamed and "train" not in found:

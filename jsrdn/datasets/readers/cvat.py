@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from jsrdn.datasets.readers.folder import SPLIT_WORDS
 from jsrdn.datasets.readers.shapes import LabelFile, Shape, class_name, numbers, turned
 from jsrdn.errors import UserError
 from jsrdn.utils.label_files import read_xml, refuse_too_many_boxes
@@ -22,7 +21,7 @@ def _image(path: Path, image: Element) -> LabelFile:
     refuse_too_many_boxes(path, len(nodes))
     shapes = [_shape(node, f"{path}, shape {number} of {name!r}") for number, node in enumerate(nodes, 1)]
     size = numbers((image.get(side, 0) for side in ("width", "height")), f"{path}, image {name!r}")
-    return LabelFile(shapes, name, tuple(size), split=SPLIT_WORDS.get(image.get("subset", "").lower()))
+    return LabelFile(shapes, name, tuple(size), subset=image.get("subset", ""))
 
 
 def _shape(node: Element, place: str) -> Shape:

@@ -20,14 +20,25 @@ SPLIT_WORDS = {
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-SPLIT_FOLDER = re.compile(
-    rf"(?:obj_)?({'|'.join(SPLIT_WORDS)})(?:\d{{4}}|_data)?"
-)  # also as COCO and CVAT spell it
+# What COCO, CVAT and Pascal VOC call a split's folder or list.
+SPLIT_NAMES = SPLIT_WORDS | {"trainval": "train", "default": "train"}
+SPLIT_FOLDER = re.compile(r"obj_(\w+)_data|([a-z]+)(?:\d{4})?")
+IMAGE_FOLDERS = {"images", "jpegimages"}
+OUTPUT_FOLDERS = {"runs", "work_dirs"}  # of Ultralytics and of JSRDN, whose predictions are no labels
 
 
 def _key(path: Path | str) -> str:
     """Equal for paths that Windows or macOS take for the same file."""
     return posixpath.normpath(unicodedata.normalize("NFC", str(path).replace("\\", "/")).casefold())
+
+
+def _named_split(folders: list[str]) -> str | None:
+    words = (match[1] or match[2] for match in map(SPLIT_FOLDER.fullmatch, reversed(folders)) if match)
+    return next(filter(None, map(SPLIT_NAMES.get, words)), None)
+
+
+def mentioned_split(folders: list[str]) -> str | None:
+    return next(filter(None, map(SPLIT_WORDS.get, reversed(re.findall("[a-z]+", " ".join(folders))))), None)
 
 
 class Folder:
@@ -47,7 +58,8 @@ class Folder:
     @cached_property
     def label_files(self) -> dict[Path, str]:
         """Every file that looks like labels, with its kind."""
-        kinds = self.findings.each(lambda path: (path, label_kind(path)), self.files)
+        inputs = (path for path in self.files if OUTPUT_FOLDERS.isdisjoint(self._folders_of(path)))
+        kinds = self.findings.each(lambda path: (path, label_kind(path)), inputs)
         return {path: kind for path, kind in kinds if kind}
 
     @cached_property
@@ -59,21 +71,32 @@ class Folder:
         return found
 
     def images_named(self, name: str, near: Path) -> list[Path]:
-        """The images with that name or stem whose folder is most like that of `near`."""
-        theirs = self.name_of(near).casefold().split("/")[:-1]
+        """The images with that name or stem whose folder is most like `near`'s, and of no other split."""
+        if not (named := self._images_by_name.get(_key(name))):
+            return []
+        theirs, split = self._folders_of(near), self.split_of(near)
 
         def likeness(path: Path) -> tuple[bool, int, bool]:
-            own = self.name_of(path).casefold().split("/")[:-1]
-            return own == theirs, len(set(own) & set(theirs)), any("image" in part for part in own)
+            own = self._folders_of(path)
+            return own == theirs, len(set(own) & set(theirs)), not IMAGE_FOLDERS.isdisjoint(own)
 
-        found = {path: likeness(path) for path in self._images_by_name.get(_key(name), [])}
+        found = {path: likeness(path) for path in named if not split or self.split_of(path) in (None, split)}
         best = max(found.values(), default=None)
         return [path for path in found if found[path] == best]
 
     def split_of(self, path: Path) -> str | None:
-        """The split that one of its folders is named after."""
-        matches = (SPLIT_FOLDER.fullmatch(part) for part in self.name_of(path).casefold().split("/")[:-1])
-        return next((SPLIT_WORDS[match[1]] for match in matches if match), None)
+        """The split that the innermost such folder is named after."""
+        parts = self._folders_of(path)
+        return _named_split(parts) or (mentioned_split(parts) if self._names_mention_splits else None)
+
+    @cached_property
+    def _names_mention_splits(self) -> bool:
+        """As `train_images` beside `val_images` do. One `parking-test-2024` around everything does not."""
+        places = {path.parent: path for path in self.images}.values()
+        return len({mentioned_split(self._folders_of(path)) for path in places} - {None}) > 1
+
+    def _folders_of(self, path: Path) -> list[str]:
+        return self.name_of(path).casefold().split("/")[:-1]
 
     def name_of(self, path: Path) -> str:
         """A name for `path` that is the same wherever the folder lies."""

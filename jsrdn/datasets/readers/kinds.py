@@ -21,7 +21,7 @@ _PATTERNS = {
     ".txt": {
         DOTA: rf"\A\s*(imagesource:|gsd:|({_NUMBER}[ \t,]+){{8}}[^-+\d\s.,])",
         YOLO: rf"\A\s*\d[\d.e+]*([ \t]+{_NUMBER}){{4}}",
-        UNKNOWN: rf"\A\s*([a-z_]+ +|\()?({_NUMBER}[ \t,;()]+){{4}}",
+        UNKNOWN: rf"\A\s*([a-z_]+ +|\(|[^\n]+\.(jpe?g|png|tiff?) (?=\d+,))?({_NUMBER}[ \t,;()]+){{4}}",
     },
     ".xml": {
         CVAT: r"<annotations[\s>]",
@@ -32,7 +32,7 @@ _PATTERNS = {
         LABELME: r'"(shapes|imagePath|imageData)"\s*:',
         LAYER: r'"FeatureCollection"',
         COCO: r'"category_id"\s*:',
-        UNKNOWN: r'"(rectanglelabels|polygonlabels|regions|objects|annotations|boxes|box2d|xmin|bbox)"',
+        UNKNOWN: r'"(rectanglelabels|polygonlabels|regions|objects|annotations|boxes|box2d|xmin|bbox|rings)"',
     },
     ".csv": {
         UNKNOWN: r"\A[^\n]*(x_?min|bbox|\bx1\b|rectanglelabels|region_shape)"

@@ -43,10 +43,12 @@ def _pairs(folder: Folder) -> dict[Path, Path]:
     pairs: dict[Path, Path] = {}
     for labels in (path for path, kind in folder.label_files.items() if kind == LAYER):
         images = folder.images_named(labels.stem, labels)
-        if not images or folder.split_of(labels) not in (None, folder.split_of(images[0])):
-            folder.findings.fault(
-                f"{labels} has no image of the same name beside it. Add the scene, or remove the file."
-            )
+        if not images:
+            # Imagery often comes with a Shapefile of its outline.
+            if labels.suffix.lower() == ".geojson":
+                folder.findings.fault(
+                    f"{labels} has no image of the same name beside it. Add the scene, or remove the file."
+                )
         elif len(images) > 1:
             raise UserError(f"{labels} could label {images[0].name} or {images[1].name}. Keep one.")
         else:

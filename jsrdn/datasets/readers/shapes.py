@@ -39,7 +39,7 @@ class LabelFile(NamedTuple):
     image_name: str | None = None
     size: tuple[float, ...] = ()  # width and height
     gsd: float | None = None
-    split: str | None = None
+    subset: str = ""
 
 
 def class_name(text: object) -> str:

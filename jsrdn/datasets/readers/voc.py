@@ -6,10 +6,8 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from jsrdn.datasets.readers.folder import SPLIT_WORDS, Folder
 from jsrdn.datasets.readers.shapes import LabelFile, Shape, class_name, numbers, turned
-from jsrdn.errors import UserError
-from jsrdn.utils.label_files import read_text, read_xml, refuse_too_many_boxes
+from jsrdn.utils.label_files import read_xml, refuse_too_many_boxes
 
 DIOR_CORNERS = ("left_top", "right_top", "right_bottom", "left_bottom")
 
@@ -46,19 +44,3 @@ def _points(node: Element, place: str) -> np.ndarray:
         node.findtext("attributes/attribute[name='rotation']/value") or node.findtext("rotation") or 0
     )  # CVAT
     return turned(box, numbers([angle], place)[0])
-
-
-def listed_splits(folder: Folder) -> dict[str, str]:
-    """The split of each image's stem, from the lists in ImageSets/Main."""
-    lists = {p.stem.lower(): p for p in folder.files if "imagesets/main/" in folder.name_of(p).lower()}
-    words = SPLIT_WORDS | ({} if lists.keys() & {"train", "training"} else {"trainval": "train"})
-    splits: dict[str, str] = {}
-    for word in (word for word in words if word in lists):
-        for line in filter(str.strip, read_text(lists[word]).splitlines()):
-            stem = class_name(line.strip().rpartition("/")[2])
-            # trainval has the images of val too.
-            if splits.setdefault(stem, words[word]) != words[word] and word != "trainval":
-                raise UserError(
-                    f"{lists[word]} lists {stem!r}, which is also in {splits[stem]}. Keep it in one split."
-                )
-    return splits

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from jsrdn.datasets.readers.folder import SPLIT_WORDS, Folder
+from jsrdn.datasets.readers.kinds import DOTA
 from jsrdn.datasets.readers.label_rows import read_rows, refuse_lone_labels
 from jsrdn.datasets.readers.shapes import class_name, objects_of
 from jsrdn.datasets.records import Record, SplitData
@@ -50,6 +51,8 @@ def read_yolo(folder: Folder) -> SplitData | None:
                     records.append(_record(folder, image, len(records) + 1, names, keypoint_values))
     if not splits:
         raise UserError(f"{path} names no split. Add a line such as 'train: images/train'.")
+    if not any(_labels(folder, image) for image in listed) and DOTA in folder.label_files.values():
+        return None  # YOLOv5-OBB keeps DOTA's files beside its data.yaml
     _refuse_lone_labels(folder, listed)
     own_ids = {classes.index(name): number for number, name in names.items()}
     return SplitData(folder.root, "YOLO", classes, splits, dict.fromkeys(splits, own_ids))

@@ -12,9 +12,13 @@ from jsrdn.inference.pipeline import Options
 from jsrdn.inference.predictor import Predictor
 from jsrdn.inference.writers.image import RUN_TAG, sr_tags
 from jsrdn.inference.writers.names import PREVIEW_ENDING, SR_ENDING
+from jsrdn.inference.writers.preview import preview_stamp
+from jsrdn.raster.georeference import enlarged_georeferencing
+from jsrdn.raster.opening import opened
 from jsrdn.utils.files import digest, file_digest
 
 HEAD_BYTES = 2**14
+DERIVED = (".aux.xml", ".aux", ".ovr", ".rrd")
 OUR_BOXES = re.compile(rb'"jsrdn": ?\{|^\[\n(\]\n$|\{"bbox": [^}]*"score")')
 STAMP = re.compile(rb'"run": ?"(\w+-\w+)"')
 
@@ -27,8 +31,12 @@ class Stamp(NamedTuple):
 
     @classmethod
     def of(cls, predictor: Predictor, sources: list[Path], options: Options, job: Job) -> "Stamp":
-        contents = sorted(file_digest(path) for path in sources if os.path.isfile(path))  # noqa: PTH113 (a URL)
-        image = digest(__version__, predictor.name, predictor.backend.precision, contents, options.bands)
+        # QGIS adds statistics and overviews beside an input, so of such sidecars only the meaning counts.
+        files = (path for path in sources if not path.name.lower().endswith(DERIVED) and os.path.isfile(path))  # noqa: PTH113
+        with opened(job.scene.image.path) as file:
+            meaning = repr((enlarged_georeferencing(file, 1), job.scene.image.layout, job.scene.nodata))
+        contents = sorted(map(file_digest, files))
+        image = digest(__version__, predictor.name, predictor.backend.precision, contents, meaning)
         # Not --gsd itself, which means nothing to a file that states its own.
         gsd = job.scene.image.gsd or options.gsd
         return cls(image, digest(image, f"{gsd or 0:.6g}", job.box_pass and job.box_pass.min_score))
@@ -39,7 +47,7 @@ class Stamp(NamedTuple):
 
 @dataclass(frozen=True)
 class EarlierResults:
-    """The SR image carries the stamp. Without an image the GeoJSON does, or a hidden file beside the JSON."""
+    """The SR image and the preview carry the stamp, or else the GeoJSON, or a hidden file beside the JSON."""
 
     images: list[Path]
     boxes: list[Path]
@@ -62,10 +70,13 @@ class EarlierResults:
         sidecars = [
             Path(f"{image}{ending}") for image in tags for ending in (".aux.xml", ".ovr") if image in images
         ]
-        others = list(filter(os.path.exists, [preview, hidden, *sidecars]))
+        # Earlier releases did not mark their previews.
+        ours = preview in targets or preview_stamp(preview) or any(tags.values())
+        others = list(filter(os.path.exists, [*[preview] * bool(ours), hidden, *sidecars]))
         texts = [*(heads[path] for path in boxes), *([_head(hidden)] if hidden in others else [])]
         stamps = [found[1].decode() for found in map(STAMP.search, texts) if found]
         stamps += [(tags[path] or {}).get(RUN_TAG, "") for path in images]
+        stamps += filter(None, [preview_stamp(preview)])
         return cls(images, boxes, others, Stamp(*(stamps or [""])[0].split("-")[:2]))
 
     @property

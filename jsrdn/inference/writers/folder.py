@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,15 +32,16 @@ class Written(NamedTuple):
 
 
 class ResultFolder:
-    """Writes into `folder`, and never over one of `inputs`."""
+    """Writes into `folder`, and never over an input. `names` has the name of each input's results."""
 
-    def __init__(self, folder: Path, inputs: Iterable[Path], overwrite: bool) -> None:
+    def __init__(self, folder: Path, names: Mapping[Path, str], overwrite: bool) -> None:
         if folder.exists() and not folder.is_dir():
             raise UserError(f"{folder} is a file. Give a folder as --out.")
         require_utf8_name(folder)
         remove_abandoned_drafts(folder)
         self.folder, self.overwrite = folder, overwrite
-        self._inputs = set(map(os.path.realpath, inputs))
+        self._inputs = set(map(os.path.realpath, names))
+        self._names = set(names.values())
 
     def write(
         self, predictor: Predictor, path: Path, name: str, options: Options, progress: Progress = SILENT
@@ -54,8 +55,11 @@ class ResultFolder:
             stamp, targets = Stamp.of(predictor, sources, options, job), self._targets(job, name)
             error = job.no_search.error(path) if job.no_search and job.no_search.needs_gsd else None
             written = Written([targets[kind] for kind in targets if kind != "stamp"], _notes(job), error)
-            if self._earlier(name, written.files, stamp) is None:
+            self._follow_renaming(path.stem, name, stamp)
+            if (earlier := self._earlier(name, written.files, stamp)) is None:
                 return written._replace(skipped=True)
+            if error and earlier.boxes:  # a forgotten --gsd must not cost the earlier boxes
+                raise error
             with draft_folder(self.folder) as scratch:
                 drafts = {kind: scratch / target.name for kind, target in targets.items()}
                 found = _draft(drafts, predictor, job, stamp, progress)
@@ -77,6 +81,19 @@ class ResultFolder:
         elif suffix == ".json":
             targets["stamp"] = stamp_file(self.folder, name)
         return targets | ({"boxes": self.folder / (name + suffix)} if job.box_pass else {})
+
+    def _follow_renaming(self, stem: str, name: str, stamp: Stamp) -> None:
+        """A scene's results get a longer name when a namesake joins the batch, and must not stay twice."""
+        if stem in self._names or EarlierResults.find(self.folder, name, []).files:
+            return
+        if (earlier := EarlierResults.find(self.folder, stem, [])).stamp.image == stamp.image:
+            for path in reversed(earlier.files):
+                hidden = path == stamp_file(self.folder, stem)
+                path.rename(
+                    stamp_file(self.folder, name)
+                    if hidden
+                    else path.with_name(name + path.name.removeprefix(stem))
+                )
 
     def _earlier(self, name: str, targets: list[Path], stamp: Stamp) -> EarlierResults | None:
         """What this run may replace. None if it has nothing left to do."""
@@ -116,7 +133,9 @@ def _draft(
         tiff = drafts["image"].with_suffix(".tif")
         with tiff_writer(tiff, job, predictor.name, str(stamp)) as sink:
             found = job.run(sink, progress)
-        write_preview(drafts["preview"], tiff, job.scene, found.boxes, sparse_areas(job.image_pass))
+        write_preview(
+            drafts["preview"], tiff, job.scene, found.boxes, str(stamp), sparse_areas(job.image_pass)
+        )
         if drafts["image"] != tiff:
             copy_to_png(tiff, drafts["image"])
     else:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from jsrdn.inference.writers.image import sr_tags
+from jsrdn.inference.writers.preview import preview_stamp
 from jsrdn.raster.formats import IMAGE_SUFFIXES, why_skipped
 from jsrdn.utils.files import list_files
 
@@ -27,7 +28,11 @@ def scenes_in(
         *enlarged,
         *(path.with_name(path.stem.removesuffix(SR_ENDING) + PREVIEW_ENDING) for path in enlarged),
     }
-    return [path for path in images if path not in ours]
+    return [
+        path
+        for path in images
+        if not (path in ours or (path.name.endswith(PREVIEW_ENDING) and preview_stamp(path)))
+    ]
 
 
 def result_names(paths: Sequence[Path]) -> dict[Path, str]:

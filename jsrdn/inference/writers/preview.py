@@ -1,6 +1,9 @@
 """A picture of the whole result, small enough for any viewer."""
 
 import math
+import os
+import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +20,7 @@ FOUND = (255, 214, 0)
 
 
 def write_preview(
-    path: Path, sr_tiff: Path, scene: Scene, boxes: np.ndarray, areas: list[Window] | None = None
+    path: Path, sr_tiff: Path, scene: Scene, boxes: np.ndarray, stamp: str, areas: list[Window] | None
 ) -> None:
     """`boxes` are in the scene's pixels. If `areas` are given, the rest of the SR image is empty."""
     bands = scene.scaling.bands
@@ -43,7 +46,18 @@ def write_preview(
         low, high = np.array(bands.value_range)[list(bands.rgb)].T
         picture = _brightened(np.nan_to_num(((shown - low) / (high - low)).filled(0)).clip(0, 1))
     zooms = np.array([width / scene.image.width, height / scene.image.height] * 2)
-    Image.fromarray(draw_boxes(picture, boxes * zooms, FOUND)).save(path, "JPEG", quality=90, subsampling=0)
+    Image.fromarray(draw_boxes(picture, boxes * zooms, FOUND)).save(
+        path, "JPEG", quality=90, subsampling=0, comment=f"JSRDN run {stamp}"
+    )
+
+
+def preview_stamp(path: Path) -> str | None:
+    """None for a file that JSRDN did not write."""
+    if not os.path.isfile(path):  # noqa: PTH113 (pathlib raises on a name that is too long)
+        return None
+    with suppress(OSError), path.open("rb") as file:
+        return found[1].decode() if (found := re.search(rb"JSRDN run (\w+-\w+)", file.read(256))) else None
+    return None
 
 
 def draw_boxes(rgb: np.ndarray, boxes: np.ndarray, colour: tuple[int, int, int]) -> np.ndarray:

@@ -16,6 +16,7 @@ from jsrdn.datasets.records import Record
 from jsrdn.errors import UserError
 from jsrdn.inference.model_format import SHIPPED_FILE, read_description
 from jsrdn.raster.image import Image
+from jsrdn.raster.resample import reduce
 from jsrdn.structures import Objects, Window, box_centres
 
 
@@ -156,3 +157,15 @@ def test_overlapping_tiles_without_georeferencing_are_not_dealt_out(tmp_path):
     assert len(read_data(DataSource(root=str(tmp_path / "apart"))).records) == 9
     with pytest.raises(UserError, match="show the same ground"):
         read_data(DataSource(root=str(tmp_path / "overlapping")))
+
+
+def test_a_large_picture_is_known_in_a_small_copy(tmp_path):
+    pixels = np.block([[[town(3 * row + column)[0]] for column in range(6)] for row in range(6)])
+    prints = footprints([record(saved(tmp_path / "a.bmp", pixels))])
+    assert trained_on([record(saved(tmp_path / "b.jpg", reduce(pixels, 4)))], prints)
+
+
+def test_another_date_is_the_same_ground_but_copied_georeferencing_is_no_place(tmp_path):
+    first, second, third = (record(write_tiff(tmp_path / f"{seed}.tif", town(seed)[0])) for seed in range(3))
+    assert trained_on([second], footprints([first]))
+    assert not trained_on([third], footprints([first, second]))

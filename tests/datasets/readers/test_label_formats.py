@@ -176,6 +176,29 @@ def darknet(root, split):
     put(root / "obj.names", "\n".join(NAMES))
 
 
+def darknet_lists(root, split):
+    picture(root / f"data/flight{split}/a.jpg", split)
+    put(root / f"data/flight{split}/a.txt", yolo_text())
+    put(root / f"{split}.txt", f"/home/me/data/flight{split}/a.jpg\n")
+    put(root / "obj.names", "\n".join(NAMES))
+
+
+def voc_in(images, labels):
+    def write(root, split):
+        picture(root / images.format(split), split)
+        put(root / labels.format(split), voc_text())
+
+    return write
+
+
+def beside(form, name, content):
+    def write(root, split):
+        form(root, split)
+        put(root / name.format(split), content)
+
+    return write
+
+
 def layer(suffix, crs="EPSG:2193", field="label", named=None):
     def write(root, split):
         origin = (1_750_000 + 1000 * SPLITS.index(split), 5_430_000)
@@ -221,6 +244,10 @@ UPRIGHT_FORMATS = {
     "undeclared keypoints": yolo("data.yaml", YAML, tail=" 0.1 0.1 2 0.9 0.9 2"),
     "Label Studio": yolo("classes.txt", "\r\n".join(NAMES)),
     "Darknet": darknet,
+    "Darknet's lists": darknet_lists,
+    "in a wrapper": voc_in("training/{}/a.jpg", "training/{}/a.xml"),
+    "split by the labels' folders": voc_in("images/{}1.jpg", "labels/{0}/{0}1.xml"),
+    "split by a word": voc_in("{}_images/a.jpg", "{}_images/a.xml"),
 }
 TURNED_FORMATS = {
     "VOC of CVAT": voc_of_cvat,
@@ -236,6 +263,11 @@ TURNED_FORMATS = {
     "Shapefile without prj": layer("shp", None),
     "compound CRS": layer("geojson", named="urn:ogc:def:crs,crs:EPSG::2193,crs:EPSG::7839"),
     "class_name": layer("geojson", field="class_name"),
+    "a layer beside an old export": beside(layer("gpkg"), "old/{}/a.txt", "0 0.5 0.5 0.1 0.1"),
+    "YOLOv5-OBB": beside(
+        dota, "data.yaml", f"names: {NAMES}\n" + "".join(f"{s}: {s}/images\n" for s in SPLITS)
+    ),
+    "COCO further down": lambda root, split: coco(root / "export/2026/cars", split),
 }
 FORMATS = UPRIGHT_FORMATS | TURNED_FORMATS
 
@@ -387,3 +419,10 @@ def test_a_damaged_file_is_refused_or_gives_sound_boxes(tmp_path, rng, form, nam
             assert len(data.records) == 3, content
             assert np.isfinite(data.boxes).all() and (data.boxes[:, 2:] > data.boxes[:, :2]).all(), content
     assert 0 < refused < ROUNDS
+
+
+def test_boxes_never_go_onto_a_namesake_in_another_split(tmp_path):
+    (written(tmp_path, "Label Studio") / "images/train/a.jpg").unlink()
+    (tmp_path / "labels/val/a.txt").unlink()
+    with pytest.raises(UserError, match=r"train.a\.txt has boxes, but an image of its name is not"):
+        read(tmp_path)
