@@ -186,7 +186,10 @@ def enlarged_georeferencing(file: DatasetReader, scale: int) -> dict[str, Any]:
     (gcps, gcp_crs), crs = file.gcps, stated_crs(file)
     # A GeoTIFF holds a geotransform or control points, and not both.
     if gcps and not (has_geotransform(file) and crs):
-        points = [GroundControlPoint(p.row * scale, p.col * scale, p.x, p.y, p.z, p.id) for p in gcps]
+        points = [
+            GroundControlPoint(p.row * scale, p.col * scale, p.x, p.y, p.z, str(n))
+            for n, p in enumerate(gcps, 1)
+        ]
         profile = {"gcps": points, "crs": gcp_crs or crs or CRS()}
     elif has_geotransform(file):
         profile = {"transform": file.transform @ Affine.scale(1 / scale), "crs": crs}

@@ -2,11 +2,14 @@
 
 import html
 import os
+import re
 import threading
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
+from functools import lru_cache
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +28,7 @@ READ_OPTIONS = {
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",  # it returns noise for a truncated file instead of an error
     "GDAL_PAM_ENABLED": "YES",  # .aux.xml files count, also while a result is being written without them
 }
-LISTED_FILES = 1024  # GDAL itself gives up a listing at 1,000
+LISTED_FILES = 1000  # GDAL itself gives up a listing there
 ERDAS_TAG = b"EHFA_HEADER_TAG"
 OVERVIEW_ITEM = "OVERVIEW_FILE"
 
@@ -76,6 +79,8 @@ def source_files(file: DatasetReader, seen: set[str] | None = None) -> set[str]:
 
 def _open(path: Path, drivers: list[str] | None) -> DatasetReader:
     require_utf8_name(path)
+    if not os.path.isfile(path):  # noqa: PTH113 (GDAL would take a broken link's target for an address)
+        raise UserError(f"{path} is missing, or is a broken link. Restore or remove it.")
     siblings = _siblings(path)
     _check_sidecars(path, siblings)
     # Only from a listing does GDAL find sidecars whose names are in mixed case.
@@ -96,20 +101,38 @@ def _open(path: Path, drivers: list[str] | None) -> DatasetReader:
 
 
 def _siblings(path: Path) -> list[str]:
-    """The other files whose names begin as this one's, among the first of its folder."""
-    with suppress(OSError), os.scandir(path.absolute().parent) as entries:
-        names, stem = (entry.name for entry in islice(entries, LISTED_FILES)), path.stem.lower()
-        return [name for name in names if name.lower().startswith(stem) and name != path.name]
+    """The other files whose names begin as this one's. None in a folder that is too large to list."""
+    with suppress(OSError):
+        folder = path.absolute().parent
+        names = _listing(folder, folder.stat().st_mtime_ns).get(_first_word(path.name), [])
+        return [name for name in names if name != path.name and name.lower().startswith(path.stem.lower())]
     return []
+
+
+@lru_cache(maxsize=32)
+def _listing(folder: Path, modified: int) -> dict[str, list[str]]:
+    with os.scandir(folder) as entries:
+        names = [entry.name for entry in islice(entries, LISTED_FILES)]
+    by_word = defaultdict(list)
+    for name in names if len(names) < LISTED_FILES else ():
+        by_word[_first_word(name)].append(name)
+    return by_word
+
+
+def _first_word(name: str) -> str:
+    return re.split(r"\.|_rpc", name.lower(), maxsplit=1)[0]
 
 
 def _check_sidecars(path: Path, siblings: list[str]) -> None:
     """GDAL opens these with every driver that it has, so one that is a VRT could fetch anything."""
 
-    def sidecars(base: str, *endings: str) -> Iterator[str]:
+    def sidecars(base: str, *endings: str) -> list[str]:
         names = {base + spelling for ending in endings for spelling in (ending, ending.upper())}
         names |= {name for name in siblings if name.lower() in {own.lower() for own in names}}
-        return filter(os.path.isfile, (str(path.parent / name) for name in names))
+        found = list(filter(os.path.lexists, (str(path.parent / name) for name in names)))
+        for broken in filterfalse(os.path.isfile, found):
+            raise UserError(f"{broken} is a broken link, or no plain file. Remove it.")
+        return found
 
     for sidecar in sidecars(path.name, ".msk", ".ovr"):
         try:

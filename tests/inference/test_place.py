@@ -146,7 +146,7 @@ def test_nitf_and_erdas_in_a_folder_are_read_and_other_rasters_named(predict, tm
 def test_a_sensor_model_places_the_boxes_and_the_image(predict, tmp_path, clean, profile, sidecar):
     path = write(tmp_path / "x.tif", **profile, **({"PROFILE": "BASELINE"} if sidecar else {}))
     assert (len(list(tmp_path.iterdir())) > 1) == sidecar
-    assert predict(path) == 0
+    assert predict(path) == predict(path) == 0  # the second call finds it finished
     np.testing.assert_allclose(boxes_on_grid(tmp_path / "out/x.geojson"), clean, atol=0.1)
     with rasterio.open(path) as given, rasterio.open(tmp_path / "out/x_sr.tif") as result:
         assert result.gcps[1] == given.gcps[1]

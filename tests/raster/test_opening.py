@@ -11,6 +11,7 @@ import rasterio.shutil
 from rasters import town, write_tiff
 
 from jsrdn.errors import UserError
+from jsrdn.raster.image import Image
 from jsrdn.vector.layer import read_layer
 
 SERVER = """
@@ -114,6 +115,16 @@ def test_an_overview_item_inside_a_tiff_is_refused(predict, scene, server, refus
     with rasterio.open(scene, "r+") as file:
         file.update_tags(ns="OVERVIEWS", OVERVIEW_FILE=f"/vsicurl/{url}")
     assert "OVERVIEW_FILE" in refusal(predict(scene))
+    assert not requests()
+
+
+@pytest.mark.parametrize("name", ["a.tif.msk", "a.tif.ovr", "a.tif"])
+def test_a_broken_link_is_no_address(scene, server, name):
+    url, requests = server
+    scene.with_name(name).unlink(missing_ok=True)
+    scene.with_name(name).symlink_to(f"/vsicurl/{url}")
+    with pytest.raises(UserError, match="broken link"):
+        Image.open(scene)
     assert not requests()
 
 
