@@ -22,6 +22,7 @@ TILE_GRID = 32  # input pixels: a multiple of every SR network's own stride, and
 POOLING_MARGIN = 32  # for a network that sees the whole tile, and so has no true margin
 # A glint or a hot pixel can be many times a scene's white, which the detector has never seen.
 DETECTOR_RANGE = (-0.5, 1.5)
+MIN_CONTRAST = 0.07  # of the evened range; the faintest of 3,900 real vehicles that were found had 0.075
 
 
 def tile_windows(bounds: Window, size: int, margin: int) -> list[tuple[Window, Window]]:
@@ -102,10 +103,15 @@ class TiledPass:
         if self.enlarge:
             images = self.backend.enlarge(images)
         founds = self._detect(images, [window for _, window in inputs])
-        for ((core, window), (_, valid)), image, found in zip(inputs.items(), images, founds, strict=True):
+        for ((core, window), (pixels, valid)), image, found in zip(
+            inputs.items(), images, founds, strict=True
+        ):
             if found is not None:
                 boxes = found.boxes / self.scale
-                found = found._replace(boxes=boxes + window[:2] * 2).select(_mostly_valid(boxes, valid))
+                keep = _mostly_valid(boxes, valid)
+                if self.model.values == "evened":
+                    keep &= _has_contrast(boxes, pixels)
+                found = found._replace(boxes=boxes + window[:2] * 2).select(keep)
             yield TileResult(core, window, image, found)
 
     def _detect(self, images: np.ndarray, windows: list[Window]) -> Sequence[Detections | None]:
@@ -130,6 +136,15 @@ class TiledPass:
 
 def _mostly_valid(boxes: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """What the model sees in a hole is made up. A few missing pixels don't hide an object."""
+    return np.array([2 * np.count_nonzero(area) > area.size for area in _under(boxes, valid)], bool)
+
+
+def _has_contrast(boxes: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """On dark water, the detector takes the faintest waves for dark cars."""
+    areas = _under(boxes + np.array([-1, -1, 1, 1]), pixels)
+    return np.array([area.size and np.ptp(area, axis=(0, 1)).max() > MIN_CONTRAST for area in areas], bool)
+
+
+def _under(boxes: np.ndarray, array: np.ndarray) -> Iterator[np.ndarray]:
     corners = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])]).astype(int).clip(0)
-    areas = (valid[top:bottom, left:right] for left, top, right, bottom in corners)
-    return np.array([2 * np.count_nonzero(area) > area.size for area in areas], bool)
+    return (array[top:bottom, left:right] for left, top, right, bottom in corners)

@@ -246,3 +246,14 @@ def test_a_pillow_image_is_read_as_it_looks(shipped, mode):
     picture = PIL.Image.fromarray(town()[1]).convert(mode)
     ours, expected = (shipped.predict(each, gsd=0.8) for each in (picture, np.array(picture.convert("RGB"))))
     assert np.array_equal(ours.image, expected.image)
+
+
+@pytest.mark.parametrize("gain", [1, 8])
+def test_waves_beside_land_are_no_objects(shipped, rng, gain):
+    scene = np.array([25, 40, 50]) + 3 * noise(rng, 1.2, 384)
+    scene[:SIDE, :SIDE] = scene_of(0)
+    boxes = shipped.predict(
+        (scene * gain).astype(np.uint8 if gain == 1 else np.uint16), gsd=0.8, image=False
+    ).boxes
+    assert len(boxes) > 90
+    assert boxes[:, :2].max() < SIDE
