@@ -101,7 +101,7 @@ def as_float(pixels: np.ndarray) -> np.ndarray:
 
 
 def as_uint8(pixels: np.ndarray) -> np.ndarray:
-    return (255 * pixels).round().clip(0, 255).astype(np.uint8)
+    return pixels if pixels.dtype == np.uint8 else (255 * pixels).round().clip(0, 255).astype(np.uint8)
 
 
 def longer_sides(boxes: np.ndarray) -> np.ndarray:

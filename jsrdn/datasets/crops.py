@@ -12,7 +12,7 @@ from jsrdn.datasets.records import Record, make_sample
 from jsrdn.datasets.transforms.augment import Degradation, PairedAugmentation
 from jsrdn.datasets.transforms.corruption import corrupted
 from jsrdn.raster.resample import resize
-from jsrdn.structures import Sample, Window, as_float, as_uint8
+from jsrdn.structures import Sample, Window, as_uint8
 
 MIN_VALID = 0.25  # of a crop without objects, or another place is tried
 TRIES = 20
@@ -58,7 +58,7 @@ class RandomCrops(Dataset[Sample]):
             if objects.count or valid.sum() >= MIN_VALID * inside.width * inside.height:
                 break
         if self._evens:
-            hr, lr = as_uint8(as_float(hr)), None if lr is None else as_uint8(as_float(lr))
+            hr, lr = as_uint8(hr), None if lr is None else as_uint8(lr)
         hr, valid, lr, objects = self.augment(hr, valid, lr, objects, rng)
         if surround:
             hr, valid = (whole[crop.slices_in(window)] for whole in (hr, valid))

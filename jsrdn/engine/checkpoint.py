@@ -2,13 +2,13 @@
 
 import hashlib
 from pathlib import Path
-from typing import Any, NamedTuple
-from unicodedata import normalize
+from typing import Any
 
 from mmengine.optim import OptimWrapperDict
 from torch import Tensor, nn
 
 from jsrdn.config.schema import Settings
+from jsrdn.datasets.readers.shapes import class_name
 from jsrdn.datasets.records import SplitData
 from jsrdn.engine.trainer import Trainer
 from jsrdn.errors import UserError, first_difference
@@ -18,11 +18,6 @@ from jsrdn.models.model_file import TRAINING_PREFIX, ModelFile
 CHECKPOINT = "checkpoint.safetensors"
 FINAL = "final.safetensors"
 OPTIMIZER = f"{TRAINING_PREFIX}optimizer."
-
-
-class Resumed(NamedTuple):
-    step: int
-    score_threshold: float
 
 
 def has_checkpoint(work_dir: Path, resume: bool) -> bool:
@@ -70,16 +65,17 @@ def save_checkpoint(
     ModelFile(path, description.model_copy(update={"training": training}), tensors).write()
 
 
-def load_checkpoint(path: Path, trainer: Trainer, optimizers: OptimWrapperDict, run: Any) -> Resumed:
-    """Restores the weights and the optimisers."""
+def load_checkpoint(path: Path, trainer: Trainer, optimizers: OptimWrapperDict, run: Any) -> int:
+    """Restores the weights and the optimisers, and returns the steps done."""
     file = ModelFile.read(path)
     training = file.description.training
     if training is None:
         raise UserError(f"{path} is a finished model, not a checkpoint. Start from it with --init.")
     if file.description.format_version < 5 and isinstance(training.run, dict):
         # Fills and glints were part of the measured range then, and class names were not normalised.
-        training.run |= {key: run[key] for key in ("value range",) if key in run and key in training.run}
-        training.run["classes"] = [normalize("NFC", name) for name in file.description.classes]
+        if "value range" in run and "value range" in training.run:
+            training.run["value range"] = run["value range"]
+        training.run["classes"] = [class_name(name) for name in file.description.classes]
     if difference := first_difference(run, training.run):
         raise UserError(
             f"{path} belongs to another run: {difference}.\n"
@@ -94,7 +90,7 @@ def load_checkpoint(path: Path, trainer: Trainer, optimizers: OptimWrapperDict, 
         optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
     if training.scaler and trainer.scaler.is_enabled():
         trainer.scaler.load_state_dict(trainer.scaler.state_dict() | training.scaler)
-    return Resumed(training.step, file.description.score_threshold)
+    return training.step
 
 
 def _optimizer_state(file: ModelFile, name: str, weights: list[Tensor]) -> dict[int, dict[str, Tensor]]:

@@ -49,29 +49,30 @@ class SaveHook(Hook):
     priority = "VERY_LOW"
 
     def __init__(self, description: Description, run: Any) -> None:
-        self.description, self.run, self.threshold = description, run, description.score_threshold
+        self.description, self.run = description, run
         self.metrics: dict[str, float] = {}
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
         self.metrics = metrics or {}
-        self.threshold = self.metrics.get("score_threshold", self.description.score_threshold)
+        if "score_threshold" in self.metrics:
+            self.description = self.description.model_copy(
+                update={"score_threshold": self.metrics["score_threshold"]}
+            )
 
     def after_train(self, runner: Runner) -> None:
         folder, model = self.checkpoint(runner).parent, runner.model.deployed
-        final = ModelFile(folder / FINAL, self._described(), dict(model.state_dict()))
+        final = ModelFile(folder / FINAL, self.description, dict(model.state_dict()))
         distributed.run_on_main(final.write)
         distributed.run_on_main(lambda: write_json(folder / "val_metrics.json", self.metrics, indent=2))
 
     def checkpoint(self, runner: Runner) -> Path:
         path, trainer = Path(runner.work_dir, CHECKPOINT), runner.model
-        about = self._described()
         distributed.run_on_main(
-            lambda: save_checkpoint(path, trainer, runner.optim_wrapper, about, runner.iter, self.run)
+            lambda: save_checkpoint(
+                path, trainer, runner.optim_wrapper, self.description, runner.iter, self.run
+            )
         )
         return path
-
-    def _described(self) -> Description:
-        return self.description.model_copy(update={"score_threshold": self.threshold})
 
 
 class SampleHook(Hook):

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
-from unicodedata import normalize
 
 import numpy as np
 
 from jsrdn.config.schema import Settings
 from jsrdn.datasets.checks.footprints import trained_on
+from jsrdn.datasets.readers.shapes import class_name
 from jsrdn.datasets.records import Record, SplitData
 from jsrdn.datasets.transforms.augment import Degradation
 from jsrdn.deploy.hardware import Hardware
@@ -123,7 +123,7 @@ def run_test(
 
 def _match_classes(known: list[str], path: Path, data: SplitData, records: list[Record]) -> np.ndarray:
     """For each class of the model, the data's class of that name, or -1."""
-    known = [normalize("NFC", name) for name in known]
+    known = [class_name(name) for name in known]
     if len(known) == len(data.classes) == 1:
         return np.array([0])  # "car" in one set is "vehicle" in the next
     present = {data.classes[label] for record in records for label in record.objects.labels}

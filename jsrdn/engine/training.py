@@ -79,10 +79,10 @@ def train(
     optimizers = build_optimizers(trainer.parts(), settings.optimizers)
     threshold = _kept_threshold(settings, val_records, earlier, starts)
     trained_on = (earlier and earlier.trained_on) or _training_ground(train_records, starts)
-    description = describe(trainer.deployed, data.gsd, threshold or DEFAULT_THRESHOLD, values, trained_on)
-    saver, first = SaveHook(description, run), steps.start
-    if resuming:
-        first, saver.threshold = load_checkpoint(work_dir / CHECKPOINT, trainer, optimizers, saver.run)
+    so_far = earlier.score_threshold if earlier else threshold or DEFAULT_THRESHOLD
+    description = describe(trainer.deployed, data.gsd, so_far, values, trained_on)
+    saver = SaveHook(description, run)
+    first = load_checkpoint(work_dir / CHECKPOINT, trainer, optimizers, run) if resuming else steps.start
     crops = RandomCrops(
         train_records, crop_settings, scale, settings.seed, steps.stop * settings.data.batch_size
     )

@@ -6,10 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import PIL.Image
 from numpy.typing import ArrayLike
 
 from jsrdn.errors import UserError
@@ -19,7 +17,7 @@ from jsrdn.inference.model_format import Description
 from jsrdn.inference.pipeline import Options, Pipeline
 from jsrdn.inference.scene import open_for_model
 from jsrdn.inference.tiling import TileResult
-from jsrdn.raster.arrays import as_raster
+from jsrdn.raster.arrays import as_array, as_raster
 from jsrdn.raster.fills import with_fills
 from jsrdn.raster.image import private_caches
 from jsrdn.utils.files import file_digest
@@ -78,14 +76,10 @@ class Predictor(Pipeline):
         options = Options(gsd, bands, score, tile, image, boxes)
         if isinstance(source, str | os.PathLike):
             return self._in_memory(Path(source), options, source)
-        array: Any = source
-        if isinstance(array, PIL.Image.Image) and array.mode in ("1", "P", "PA", "CMYK", "YCbCr", "HSV"):
-            array = array.convert(
-                "RGBA" if array.has_transparency_data else "RGB"
-            )  # its numbers are no colours
+        array = as_array(source)
         with as_raster(array) as path:
             result = self._in_memory(path, options, "the array")
-        if result.image is not None and np.ndim(array) == 2:
+        if result.image is not None and array.ndim == 2:
             return replace(result, image=result.image[..., 0])
         return result
 

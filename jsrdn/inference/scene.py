@@ -33,11 +33,10 @@ class Scene:
         layout, found = image.layout, survey(image)
         with opened(image.path) as file:
             dtype, nodata = np.dtype(file.dtypes[0]), file.nodatavals[layout.numbers[0] - 1]
+        if layout.palette:
+            dtype = np.dtype(np.uint8)
         if layout.palette or layout.black is not None:
-            dtype, nodata = (
-                np.dtype(np.uint8) if layout.palette else dtype,
-                None,
-            )  # it means another value now
+            nodata = None  # it would mean another value in the result
         needs_mask = bool(layout.alpha) or (layout.masked and nodata is None)
         fills = sorted({_in_type(fill, dtype) for _, fill in layout.fills})
         if not fills and found.missing_value is not None and not (needs_mask or nodata is not None):

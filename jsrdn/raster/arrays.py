@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL import Image
 
 from jsrdn.errors import UserError
 from jsrdn.raster.opening import created
@@ -14,10 +15,16 @@ from jsrdn.raster.opening import created
 MAX_BANDS = 256
 
 
+def as_array(source: ArrayLike | Image.Image) -> np.ndarray:
+    """A Pillow image whose numbers are no colours is converted first."""
+    if isinstance(source, Image.Image) and source.mode in ("1", "P", "PA", "CMYK", "YCbCr", "HSV"):
+        source = source.convert("RGBA" if source.has_transparency_data else "RGB")
+    return np.asanyarray(source)
+
+
 @contextmanager
-def as_raster(source: ArrayLike) -> Iterator[Path]:
+def as_raster(array: np.ndarray) -> Iterator[Path]:
     """Masked values of a masked array are missing pixels."""
-    array = np.asanyarray(source)
     if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "uif":
         raise UserError(f"The array is {array.dtype} of shape {array.shape}. Give H×W×C or H×W numbers.")
     if array.ndim == 3 and (array.shape[2] > MAX_BANDS or array.shape[0] <= 4 < array.shape[2]):

@@ -83,9 +83,9 @@ class BandLayout:
             valid &= ~(np.isin(stored[0], UNTAGGED_FILLS) & (stored == stored[0]).all(axis=0))
         if stored.dtype.kind == "f":
             valid &= (np.abs(stored) < LARGEST_VALUE).all(axis=0)  # NaN fails this too
-        for number, fill in self.fills:
-            # A high value in some bands only is saturation.
-            bands = stored[[self.numbers.index(number)]] if fill < 0 else stored
+        # A high value counts in all bands at once, since in some only it is saturation.
+        for number, fill in {(number if fill < 0 else None, fill) for number, fill in self.fills}:
+            bands = stored[[self.numbers.index(number)]] if number else stored
             valid &= (bands.astype(np.float32) != fill).any(axis=0)
         pixels = (stored if self.black is None else self.black - stored).transpose(1, 2, 0)
         if self.palette:

@@ -8,7 +8,6 @@ import numpy as np
 from jsrdn.raster.image import Image
 from jsrdn.raster.sparse import alike_windows
 
-READ_SIDE = 1024
 # Any other high value may be a glint or a cloud that saturated the sensor.
 HIGH_FILLS = {255, 999, 9999, 32766, 32767, 65534, 65535, 99999, 999999}
 FAR_NEGATIVE, HUGE = -99, 1e7
@@ -23,7 +22,7 @@ def with_fills(image: Image) -> Image:
     raw = replace(image, layout=replace(image.layout, fills_are_missing=False))
     suspects = [Counter[float]() for _ in range(image.bands)]
     lows, highs = np.full(image.bands, np.inf), np.full(image.bands, -np.inf)
-    for window, *_ in alike_windows(image, READ_SIDE):
+    for window, *_ in alike_windows(image):
         pixels, valid = raw.decode(window)
         for band, counts in enumerate(suspects):
             if (others := _without_suspects(pixels[..., band][valid], counts)).size:

@@ -15,12 +15,13 @@ from jsrdn.raster.image import Image
 from jsrdn.raster.opening import opened
 from jsrdn.structures import Window
 
+READ_SIDE = 1024
 BLANK_COMPRESSION = 20  # a blank block shrinks by more than this
 
 
-def alike_windows(image: Image, side: int) -> list[list[Window]]:
+def alike_windows(image: Image) -> list[list[Window]]:
     """Windows that partition the image, in groups that hold the same. Reading the first of each is enough."""
-    windows = image.bounds.cut(side)
+    windows = image.bounds.cut(READ_SIDE)
     keys: list[Hashable] = list(windows)
     if type(image) is Image and not image.is_small and image.orientation == 1:
         path = image.prepare()

@@ -12,7 +12,6 @@ from jsrdn.raster.resample import fill_holes
 from jsrdn.raster.sparse import alike_windows
 from jsrdn.structures import Window, round_up
 
-READ_SIDE = 1024
 CELL = 128  # pixels a side
 FEW_CELLS = 0.25
 SAMPLED_VALUES = 2**21
@@ -43,7 +42,7 @@ def survey(image: Image, probes: list[Window] | None = None) -> Survey:
     cells, layout, rng = image.bounds.reduced(CELL), image.layout, np.random.default_rng(0)
     occupied, lowest, highest, missing = np.zeros((cells.height, cells.width), bool), np.inf, -np.inf, None
     sample, keys = np.zeros((0, BLOCK, BLOCK, image.bands), layout.dtype), np.zeros(0)
-    for window, *alike in ([probe] for probe in probes) if probes else alike_windows(image, READ_SIDE):
+    for window, *alike in ([probe] for probe in probes) if probes else alike_windows(image):
         stored, valid = image.read(window)
         if missing is None and not valid.all():
             pixel = stored[np.unravel_index(valid.argmin(), valid.shape)].astype(float)

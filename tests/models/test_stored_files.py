@@ -59,9 +59,7 @@ def test_a_stored_checkpoint_restores_training(folder):
     settings, path = load_settings(folder / "config.py"), folder / "checkpoint.safetensors"
     trainer = build_trainer(settings, ["vehicle"], FP32, ModelFile.read(path).bands)
     optimizers = build_optimizers(trainer.parts(), settings.optimizers)
-    assert (
-        load_checkpoint(path, trainer, optimizers, ModelFile.read(path).description.training.run).step == 60
-    )
+    assert load_checkpoint(path, trainer, optimizers, ModelFile.read(path).description.training.run) == 60
     for wrapper in optimizers.values():
         assert len(wrapper.optimizer.state) == len(wrapper.optimizer.param_groups[0]["params"])
 

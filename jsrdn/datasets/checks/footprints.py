@@ -59,11 +59,8 @@ def trained_on(records: list[Record], prints: list[Footprint]) -> list[Record]:
         alike = np.flatnonzero(pictured & bool(own.picture) & (distances <= SAME_PICTURE))
         pairs = [(shapely.box(*own.part), shapely.box(*prints[index].part)) for index in alike]
         for frame, shape in _shapes(own).items():
-            pairs += (
-                [(shape, frames[frame][index]) for index in trees[frame].query(shape)]
-                if frame in trees
-                else []
-            )
+            if frame in trees:
+                pairs += [(shape, theirs) for theirs in trees[frame].geometries[trees[frame].query(shape)]]
         return any(_overlap(*pair) for pair in pairs)
 
     return [

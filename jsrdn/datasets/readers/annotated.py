@@ -8,16 +8,15 @@ from jsrdn.datasets.readers import kinds
 from jsrdn.datasets.readers.cvat import read_cvat
 from jsrdn.datasets.readers.dota import read_dota
 from jsrdn.datasets.readers.folder import SPLIT_NAMES, Folder, by_split
-from jsrdn.datasets.readers.label_rows import read_rows
+from jsrdn.datasets.readers.label_rows import read_class_list, read_shapes
 from jsrdn.datasets.readers.labelme import read_labelme
-from jsrdn.datasets.readers.shapes import LabelFile, Shape, class_name, classes_of, objects_of, open_labelled
+from jsrdn.datasets.readers.shapes import LabelFile, classes_of, objects_of, open_labelled
 from jsrdn.datasets.readers.split_lists import listed_splits
 from jsrdn.datasets.readers.voc import read_voc
 from jsrdn.datasets.records import Record, SplitData
 from jsrdn.datasets.splits.unlabelled import with_scenes_by_ground
 from jsrdn.errors import UserError
 from jsrdn.raster.image import Image
-from jsrdn.utils.label_files import read_text
 
 CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 # Where two formats cover as many images, the first is read. Those with corners and names come first.
@@ -41,7 +40,9 @@ def read_annotated(folder: Folder) -> SplitData | None:
             for labels in PARSERS[kind](path):
                 image = open_labelled(_image_of(folder, path, labels, kind), labels.size, path)
                 if kind == kinds.YOLO:
-                    labels = LabelFile(_yolo_shapes(path, image, names))
+                    labels = LabelFile(
+                        read_shapes(path, image, dict(enumerate(names)), "the list of classes")
+                    )
                 if found.setdefault(image.path, (path, image, labels))[2] is not labels:
                     raise UserError(f"{path} and {found[image.path][0]} both label {image.path}. Keep one.")
     # YOLO tools write no file for an image without objects. The others' users may not have come to it yet.
@@ -129,23 +130,10 @@ def _image_of(folder: Folder, path: Path, labels: LabelFile, kind: str) -> Path:
 
 
 def _class_list(folder: Folder) -> list[str]:
-    lists = {
-        path: [class_name(line.strip()) for line in read_text(path).strip().splitlines()]
-        for path in folder.files
-        if path.name.lower() in CLASS_LISTS
-    }
+    lists = {path: read_class_list(path) for path in folder.files if path.name.lower() in CLASS_LISTS}
     first = next(iter(lists), None)
     if first and (other := next((path for path in lists if lists[path] != lists[first]), None)):
         raise UserError(
             f"{first} and {other} list different classes. Renumber the labels, and keep one list."
         )
     return lists[first] if first else []
-
-
-def _yolo_shapes(path: Path, image: Image, names: list[str]) -> list[Shape]:
-    rows = list(read_rows(path))
-    if names and (unlisted := next((row for row in rows if not 0 <= row.label < len(names)), None)):
-        raise UserError(
-            f"{unlisted.place}: class {unlisted.label} is not in the list of classes. Add it there."
-        )
-    return [row.shape(image, names[row.label] if names else str(row.label)) for row in rows]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from jsrdn.datasets.readers.folder import Folder
 from jsrdn.datasets.readers.kinds import YOLO, label_kind
-from jsrdn.datasets.readers.shapes import Shape
+from jsrdn.datasets.readers.shapes import Shape, class_name
 from jsrdn.errors import UserError
 from jsrdn.raster.image import Image
 from jsrdn.utils.label_files import read_text, refuse_too_many_boxes
@@ -59,6 +59,21 @@ def read_rows(path: Path | None, keypoint_values: int = 0) -> Iterator[Row]:
                 "coordinates, with decimal points and spaces between them."
             )
         yield Row(place, int(label), values)
+
+
+def read_shapes(
+    path: Path | None, image: Image, names: Mapping[int, str], listed_in: str, keypoint_values: int = 0
+) -> list[Shape]:
+    """`listed_in` says where the `names` come from. Without any, classes are named by their numbers."""
+    rows = list(read_rows(path, keypoint_values))
+    for row in rows:
+        if names and row.label not in names:
+            raise UserError(f"{row.place}: class {row.label} is not in {listed_in}. Add it there.")
+    return [row.shape(image, names.get(row.label, str(row.label))) for row in rows]
+
+
+def read_class_list(path: Path) -> list[str]:
+    return [class_name(line.strip()) for line in read_text(path).strip().splitlines()]
 
 
 def _has_visibility_flags(values: list[float]) -> bool:

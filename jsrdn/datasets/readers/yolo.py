@@ -10,7 +10,7 @@ import yaml
 
 from jsrdn.datasets.readers.folder import SPLIT_WORDS, Folder
 from jsrdn.datasets.readers.kinds import DOTA
-from jsrdn.datasets.readers.label_rows import read_rows, refuse_lone_labels
+from jsrdn.datasets.readers.label_rows import read_class_list, read_shapes, refuse_lone_labels
 from jsrdn.datasets.readers.shapes import class_name, objects_of
 from jsrdn.datasets.records import Record, SplitData
 from jsrdn.errors import UserError, first_line
@@ -106,7 +106,7 @@ def _text(path: Path, key: str, value: Any) -> str:
 def _class_names(folder: Folder, path: Path, content: dict[str, Any]) -> dict[int, str]:
     names, count = content.get("names"), content.get("nc")
     if isinstance(names, str) and (listing := folder.find(*(path.parent / tail for tail in _tails(names)))):
-        names = [line.strip() for line in read_text(listing).strip().splitlines()]
+        names = read_class_list(listing)
     elif not names and isinstance(count, str) and count.isdecimal() and len(count) < 6:
         names = list(map(str, range(int(count))))
     if not names or not isinstance(names, list | dict):
@@ -174,10 +174,6 @@ def _refuse_lone_labels(folder: Folder, listed: list[Path]) -> None:
 
 def _record(folder: Folder, path: Path, number: int, names: dict[int, str], keypoint_values: int) -> Record:
     image, labels = Image.open(path), _labels(folder, path)
-    rows = list(read_rows(labels, keypoint_values))
-    for row in rows:
-        if row.label not in names:
-            raise UserError(f"{row.place}: class {row.label} is not in 'names' of data.yaml. Add it there.")
-    shapes = [row.shape(image, names[row.label]) for row in rows]
+    shapes = read_shapes(labels, image, names, "'names' of data.yaml", keypoint_values)
     objects = objects_of(shapes, list(dict.fromkeys(names.values())), image)
     return Record(image, objects, number, folder.name_of(path), label_file=labels)

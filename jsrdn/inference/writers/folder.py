@@ -62,7 +62,7 @@ class ResultFolder:
                 raise error
             with draft_folder(self.folder) as scratch:
                 drafts = {kind: scratch / target.name for kind, target in targets.items()}
-                found = _draft(drafts, predictor, job, stamp, progress)
+                found = _draft(drafts, predictor, job, written.notes, stamp, progress)
                 # Another process may have written them meanwhile.
                 if (earlier := self._earlier(name, written.files, stamp)) is None:
                     return written._replace(skipped=True)
@@ -126,9 +126,14 @@ def _notes(job: Job) -> list[str]:
 
 
 def _draft(
-    drafts: dict[str, Path], predictor: Predictor, job: Job, stamp: Stamp, progress: Progress
+    drafts: dict[str, Path],
+    predictor: Predictor,
+    job: Job,
+    notes: list[str],
+    stamp: Stamp,
+    progress: Progress,
 ) -> Detections:
-    about = {"version": __version__, "model": predictor.name, "notes": _notes(job)}
+    about = {"version": __version__, "model": predictor.name, "notes": notes}
     if job.image_pass:
         tiff = drafts["image"].with_suffix(".tif")
         with tiff_writer(tiff, job, predictor.name, str(stamp)) as sink:

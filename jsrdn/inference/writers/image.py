@@ -12,7 +12,7 @@ import rasterio.shutil
 from rasterio._err import CPLE_BaseError
 from rasterio.enums import ColorInterp, Resampling
 from rasterio.errors import RasterioError
-from rasterio.io import DatasetWriter
+from rasterio.io import DatasetReader, DatasetWriter
 
 from jsrdn import __version__
 from jsrdn.errors import UserError, first_line
@@ -138,19 +138,21 @@ def _describe_bands(file: DatasetWriter, scene: Scene, alpha: bool) -> None:
     file.colorinterp = tags
 
 
+def _reopened(path: Path, level: int | None = None) -> DatasetReader:
+    with quietly():
+        return rasterio.open(path.absolute(), overview_level=level)
+
+
 def _require_blocks(path: Path, whole: bool) -> None:
     """GDAL only logs a failure to write as it closes a file, and reads a lost block as black."""
-    with quietly(), rasterio.open(path.absolute()) as file:
-        if not whole:
-            # No block can be told from one that was left out, but a disk that lost one is still full.
-            with path.with_suffix(".probe").open("wb") as probe:
-                probe.write(bytes(BLOCK**2 * 64))
-            return
+    with _reopened(path) as file:
         levels: list[int | None] = [None, *range(max(1, len(file.overviews(1))))]
+    if not whole:
+        # No block can be told from one that was left out, but a disk that lost one is still full.
+        path.with_suffix(".probe").write_bytes(bytes(BLOCK**2 * 64))
+        return
     for level in levels:
-        with quietly():
-            file = rasterio.open(path.absolute(), overview_level=level)
-        with file:
+        with _reopened(path, level) as file:
             for (row, column), _ in file.block_windows(1):
                 offset, size = block_extent(file, 1, column, row)
                 if not size or offset + size > path.stat().st_size:
