@@ -197,6 +197,16 @@ class Objects:
         needed = np.where(self.crowd, 0, min_visible) * box_areas(self.boxes)
         return replace(self, boxes=boxes)[box_areas(boxes) > needed]
 
+    def grown(self, across: float, down: float) -> Self:
+        """With that margin on every side. Turned rectangles get it along their own sides."""
+        margin = np.array([across, down])
+        points = self.corners / margin
+        # A corner moves away from both of its neighbours.
+        edges = np.array([points - np.roll(points, step, axis=1) for step in (1, -1)])
+        outward = (edges / np.linalg.norm(edges, axis=3, keepdims=True).clip(1e-9)).sum(axis=0)
+        boxes = self.boxes + np.hstack([-margin, margin])
+        return replace(self, boxes=boxes, corners=(points + outward) * margin)
+
     def shifted(self, x: float, y: float) -> Self:
         return replace(
             self, boxes=self.boxes + np.array([x, y, x, y]), corners=self.corners + np.array([x, y])
@@ -230,6 +240,9 @@ class Sample:
     valid: np.ndarray  # H×W: False where HR is missing or padded
     objects: Objects
     direct: np.ndarray | None = None  # what the detector trains on in the place of the SR image
+    real_hr: bool = True  # or `hr` is an enlargement, which SR must not learn from
+    labelled: bool = True  # or its objects are unknown, and the detector must not learn from it
+    detector_side: int | None = None  # the SR image is resized to this for the detector
 
 
 @dataclass(frozen=True)

@@ -93,6 +93,8 @@ def small_options(scenes, vgg_files):
         }
         settings = load_settings(CONFIGS / name)
         model = settings.model
+        if settings.data.sources:
+            chosen["data.sources"] = {"scenes": {"root": ".", "share": 1, "gsd": 0.2}}
         if settings.metrics.lpips:
             chosen["metrics.lpips"] = vgg_files["vgg16.tv_in1k"]
         if "pretrained" in model.sr.get("generator", {}):

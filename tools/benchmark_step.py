@@ -13,7 +13,7 @@ from jsrdn.cli.arguments import CONFIG_HELP, SHARED, positive_int
 from jsrdn.cli.runs import settings_from
 from jsrdn.config.schema import Settings
 from jsrdn.datasets.crops import RandomCrops
-from jsrdn.datasets.readers import read_data
+from jsrdn.datasets.sources import read_sources
 from jsrdn.deploy.hardware import Hardware
 from jsrdn.engine.optimizers import build_optimizers
 from jsrdn.engine.setup import build_trainer
@@ -47,7 +47,10 @@ def main() -> None:
     parser.add_argument("--steps", type=positive_int, default=30)
     args = parser.parse_args()
     settings = settings_from(args, {})
-    data, tuned = read_data(settings.data, bool(settings.model.detector)), Hardware.choose(settings.runtime)
+    data, tuned = (
+        read_sources(settings.data, bool(settings.model.detector)),
+        Hardware.choose(settings.runtime),
+    )
     fp32 = Hardware(tuned.device, "fp32")
     keep_freed_memory()
     trainers = {

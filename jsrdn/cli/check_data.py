@@ -13,9 +13,9 @@ from jsrdn.cli.runs import WORK_DIRS, work_folder
 from jsrdn.config.loading import load_settings
 from jsrdn.datasets.checks.findings import Findings
 from jsrdn.datasets.checks.inspection import inspect
-from jsrdn.datasets.readers import read_data
 from jsrdn.datasets.readers.folder import Folder
 from jsrdn.datasets.records import SplitData
+from jsrdn.datasets.sources import read_sources
 from jsrdn.errors import UserError
 from jsrdn.structures import longer_sides
 from jsrdn.utils.files import atomic_write
@@ -57,7 +57,7 @@ def _check(args: argparse.Namespace, findings: Findings) -> None:
         needs_boxes = bool(settings.model.detector)
     else:
         needs_boxes = args.data.is_dir() and bool(Folder(args.data, findings).label_files)
-    data = read_data(settings.data, needs_boxes, findings)
+    data = read_sources(settings.data, needs_boxes, findings)
     print_data(data, settings.data)
     stored = (round(record.image.width / record.lr.width) for record in data.records if record.lr)
     scale = args.scale or (data.pairings[0].scale if data.pairings else next(stored, DEFAULT_SCALE))

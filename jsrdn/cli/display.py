@@ -20,6 +20,11 @@ def print_data(data: SplitData, settings: DataSettings) -> None:
     console.print(f"{data.root}: {data.layout}{classes}")
     for name, records in data.splits.items():
         console.print(f"  {name}: {size_of(records, data)}")
+    total = sum(source.share for source in settings.used_sources.values())
+    for name, source in settings.used_sources.items():
+        own = [record for record in data.split("train") if record.source == name]
+        size = size_of(own, data) if source.boxes else f"{len(own)} images, for SR alone"
+        console.print(f"  {source.share / total:.0%} of the crops from {name}: {size}")
     if settings.overfit:
         console.print(
             "  data.overfit is set: val is the training images, so its scores show only that the model learns"

@@ -6,7 +6,7 @@ from jsrdn.cli.display import print_data
 from jsrdn.cli.progress import TerminalProgress, console
 from jsrdn.cli.runs import WORK_DIRS
 from jsrdn.config.loading import find_config
-from jsrdn.datasets.readers import read_data
+from jsrdn.datasets.sources import read_sources
 from jsrdn.errors import UserError
 from jsrdn.study.plan import make_plan
 from jsrdn.study.report import REPORT, RESULTS, claim_work_dir, write_report
@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
         raise UserError(f"No row of {args.study} can run. Correct them.")
     work_dir = args.work_dir or WORK_DIRS / f"study-{path.stem}"
     settings = [row.settings for row in plan.rows.values()]
-    data = read_data(settings[0].data, needs_boxes=any(each.model.detector for each in settings))
+    data = read_sources(settings[0].data, needs_boxes=any(each.model.detector for each in settings))
     claim_work_dir(work_dir)
     with locked(work_dir):
         print_data(data, settings[0].data)

@@ -11,9 +11,10 @@ from jsrdn.config.schema import DataSource, Settings
 from jsrdn.datasets.bands import measure_bands
 from jsrdn.datasets.checks.findings import Findings
 from jsrdn.datasets.checks.footprints import trained_on
-from jsrdn.datasets.readers import read_data, read_folder, split_data
+from jsrdn.datasets.readers import read_folder, split_data
 from jsrdn.datasets.readers.layers import LAYOUTS as VECTOR_LAYOUTS
 from jsrdn.datasets.records import SplitData
+from jsrdn.datasets.sources import read_sources
 from jsrdn.datasets.splits.labelled import pooled
 from jsrdn.engine import distributed
 from jsrdn.engine.testing import config_evaluator, model_evaluator, refuse_trained_ground, run_test
@@ -43,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
 def _by_config(args: argparse.Namespace, settings: Settings) -> tuple[Evaluator, SplitData, str]:
     if (split := args.split or "test") == ALL:
         raise UserError("--split all is for a test without a config. Leave one of them out.")
-    file, data = ModelFile.read(args.model), read_data(settings.data, bool(settings.model.detector))
+    file, data = ModelFile.read(args.model), read_sources(settings.data, bool(settings.model.detector))
     return config_evaluator(settings, file, data, split, TerminalProgress()), data, split
 
 

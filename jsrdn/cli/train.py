@@ -7,8 +7,8 @@ from jsrdn.cli.display import print_data, print_metrics
 from jsrdn.cli.progress import TerminalProgress, console
 from jsrdn.cli.runs import WORK_DIRS, settings_from, work_folder
 from jsrdn.config.schema import Network, Settings
-from jsrdn.datasets.readers import read_data
 from jsrdn.datasets.records import SplitData
+from jsrdn.datasets.sources import read_sources
 from jsrdn.engine import distributed
 from jsrdn.engine.checkpoint import FINAL, has_checkpoint
 from jsrdn.engine.training import train
@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
         if args.resume and not resuming:
             console.print(f"{work_dir} has no checkpoint yet: starting from the first step")
         starts = {} if resuming else _read_starts(args, settings)
-        data = read_data(settings.data, needs_boxes=bool(settings.model.detector))
+        data = read_sources(settings.data, needs_boxes=bool(settings.model.detector))
         print_metrics("val", train_with_progress(settings, data, work_dir, args.resume, starts))
         console.print(f"Model: {work_dir / FINAL}")
 

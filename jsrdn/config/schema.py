@@ -81,6 +81,58 @@ class Resample(Section):
     scale: PositiveInt
 
 
+class Resolutions(Section):
+    gsd: PositiveFloat  # metres a pixel at the detector
+    inputs: list[PositiveFloat] = Field(min_length=1)  # metres a pixel; each crop draws one
+    jitter: Annotated[float, Field(ge=1, le=2)] = 1.0  # objects look up to this much larger or smaller
+
+
+class Effect(Section):
+    """With the chance `p`, a crop gets it at a strength between `low` and `high`."""
+
+    p: Share
+    low: NonNegativeFloat
+    high: Annotated[float, Field(ge=0, le=100)]
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.low > self.high:
+            raise ValueError("low is above high")
+        return self
+
+
+class SensorSettings(Section):
+    """Lengths are in LR pixels."""
+
+    clean: Share = 0.0  # the share of crops that are only reduced
+    bloom: Effect | None = None  # the light that is added to white, in multiples of it
+    blur: Effect | None = None  # a Gaussian's sigma
+    oversampling: Effect | None = None  # how much larger the sensor's pixels are: 0.4 is 40%
+    fringes: Effect | None = None  # how far an object moves between bands
+    colour_blur: Effect | None = None  # a Gaussian's sigma
+    noise: Effect | None = None  # its standard deviation, as a share of the value range
+    sharpening: Effect | None = None  # the amount of an unsharp mask
+    regridding: Effect | None = None  # how much finer the grid of a nearest-neighbour copy is
+    jpeg: Effect | None = None  # the quality
+
+
+class Source(Section):
+    """One of several folders that a run trains on."""
+
+    root: str  # from data.root
+    share: PositiveFloat
+    boxes: bool = True  # or it trains SR alone
+    labels: str | None = None  # a COCO file that is kept apart from the images
+    exclude: list[str] = []
+    gsd: PositiveFloat | None = None
+    rgb_bands: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
+    class_field: str | None = None
+    box_margin: NonNegativeFloat = 0.0  # metres
+    on_object: Share | None = None
+    augment: list[Part] = []  # before data.augment
+    val: bool = True  # whether its val split takes part in validation
+
+
 class DataSource(Section):
     """The `data` keys that say how a folder is read and scored."""
 
@@ -95,10 +147,15 @@ class DataSource(Section):
 
 
 class DataSettings(DataSource):
+    sources: dict[str, Source | None] = {}  # None removes one that a base config has
+    resolutions: Resolutions | None = None
+    sensor: SensorSettings | None = None
     crop: PositiveInt
     crop_scale: PositiveInt | None = None
     batch_size: PositiveInt
     on_object: Share = 0.75
+    on_negative: Share = 0.0
+    long_weight: Annotated[int, Field(ge=1, le=100)] = 1
     min_visible: Share = 0.3
     augment: list[Part] = []
     surround: NonNegativeInt = 0
@@ -106,6 +163,17 @@ class DataSettings(DataSource):
     direct: Share = 0.0
     corruption: Corruption | None = None
     values: Values | None = None
+
+    @model_validator(mode="after")
+    def _check_routes(self) -> Self:
+        for key in ("resample", "direct", "crop_scale"):
+            if self.resolutions and getattr(self, key):
+                raise ValueError(f"resolutions decides each crop's size and route, so remove {key}")
+        return self
+
+    @property
+    def used_sources(self) -> dict[str, Source]:
+        return {name: source for name, source in self.sources.items() if source}
 
     def values_for(self, has_boxes: bool) -> Values:
         """Unless `values` says otherwise, objects are sought at any exposure, and radiometry is kept."""
@@ -151,6 +219,7 @@ class Optimizers(Section):
 
 class Metrics(Section):
     lpips: bool | str = False  # True downloads VGG-16; a string is the path of its weights
+    threshold: Share | None = None  # None lets validation choose the score threshold
     threshold_objects: NonNegativeInt = 0  # with fewer in val, the starting detector's threshold is kept
 
 
@@ -187,7 +256,10 @@ class Settings(Section):
         free: Any = {
             "runtime": True,
             "metrics": True,
-            "data": {"root", "test_degrade", "test_reduce"},
+            "data": {
+                **dict.fromkeys(("root", "test_degrade", "test_reduce"), True),
+                "sources": {"__all__": {"root", "labels", "val"}},
+            },
             "schedule": {"val_interval", "checkpoint_interval"},
         }
         return self.model_dump(mode="json", exclude=free, exclude_defaults=exclude_defaults)

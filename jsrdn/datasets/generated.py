@@ -182,14 +182,36 @@ def draw_scene(rng: np.random.Generator, size: int = 320) -> tuple[np.ndarray, n
     return scene.photograph(), np.array(scene.boxes).reshape(-1, 4)
 
 
-def write_scenes(folder: Path, counts: Mapping[str, int], size: int = 320, seed: int = 0) -> None:
-    """Writes a COCO data set with `counts[split]` scenes in each split."""
+def with_sea(
+    picture: np.ndarray, boxes: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Waves over the lower part of a scene. Their crests and troughs are as large as cars."""
+    shore = len(picture) // 3
+    while (cut := (boxes[:, 1] < shore) & (shore < boxes[:, 3])).any():
+        shore = int(np.ceil(boxes[cut, 3].max()))
+    across, down = rng.uniform(2, 9, 2)
+    waves = cv2.GaussianBlur(rng.normal(size=picture.shape), (0, 0), across, sigmaY=down)
+    waves = waves + rng.uniform(0, 3) * waves[..., :1]  # mostly brightness, with some colour
+    water = rng.uniform((15, 30, 35), (50, 75, 85)) + rng.uniform(3, 12) * waves / waves.std()
+    return np.vstack([picture[:shore], water[shore:].clip(0, 255).astype(np.uint8)]), boxes[
+        boxes[:, 3] <= shore
+    ]
+
+
+def write_scenes(
+    folder: Path, counts: Mapping[str, int], size: int = 320, seed: int = 0, seas: int = 0
+) -> None:
+    """Writes a COCO data set with `counts[split]` scenes in each split. The first `seas` have a coast."""
     (folder / "images").mkdir(parents=True, exist_ok=True)
     for split, count in counts.items():
         images: list[dict[str, Any]] = []
         annotations: list[dict[str, Any]] = []
         for number in range(1, count + 1):
-            picture, boxes = draw_scene(np.random.default_rng([seed, SPLITS.index(split), number]), size)
+            picture, boxes = draw_scene(
+                rng := np.random.default_rng([seed, SPLITS.index(split), number]), size
+            )
+            if number <= seas:
+                picture, boxes = with_sea(picture, boxes, rng)
             name = f"images/{split}_{number:03d}.png"
             Image.fromarray(picture).save(folder / name)
             images.append({"id": number, "file_name": name, "width": size, "height": size})

@@ -33,6 +33,8 @@ class Record:
     real_hr: bool = True  # or `image` is an enlargement, which SR can neither learn from nor be scored on
     original: Image | None = None  # the file as it is, if `data.resample` has resized it
     label_file: Path | None = None
+    source: str | None = None  # its name in `data.sources`
+    negatives: tuple[tuple[float, float], ...] = ()  # x, y of things that look like objects and are none
 
     @property
     def bounds(self) -> Window:

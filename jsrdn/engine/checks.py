@@ -2,30 +2,42 @@
 
 import numpy as np
 
-from jsrdn.config.schema import Schedule
+from jsrdn.config.schema import Resolutions, Schedule, Settings
 from jsrdn.datasets.records import SplitData
 from jsrdn.engine.trainer import Trainer
 from jsrdn.errors import UserError
+from jsrdn.inference.routing import why_no_objects
 from jsrdn.models.sr_detector import SRDetector
 from jsrdn.structures import longer_sides
 
 
 def check_run(
-    trainer: Trainer, data: SplitData, schedule: Schedule, steps: range, has_detector: bool
+    trainer: Trainer, data: SplitData, settings: Settings, steps: range, has_detector: bool
 ) -> None:
     """`has_detector` says that the run starts from a trained one."""
+    schedule, resolutions = settings.schedule, settings.data.resolutions
     _check_losses(trainer, schedule, steps)
-    _check_box_sizes(trainer.deployed, data)
+    _check_box_sizes(trainer.deployed, data, resolutions)
+    if resolutions:
+        _check_resolutions(data, resolutions, trainer.deployed.sr.scale)
     if trainer.teacher and not (has_detector or (trainer.detector_warms_up and schedule.warmup_iters)):
         raise UserError(
             "The teacher would be an untrained detector. Give it a warm-up with model.hr_warmup, "
             "start from --init-detector, or set model.teacher_weight=0."
         )
-    if trainer.sr_learns and (coarse := next((r for r in data.split("train") if not r.real_hr), None)):
+    if trainer.sr_learns and not any(record.real_hr for record in data.split("train")):
         raise UserError(
-            f"{coarse.image.path} is coarser than data.resample.gsd, so it has no detail for SR to learn. "
-            "Freeze the SR network, as finetune.py does, or remove the image."
+            f"The images in {data.root} are coarser than the model's HR, so they have no detail for SR to "
+            "learn. Freeze the SR network, as finetune.py does, or add finer ones in data.sources."
         )
+
+
+def _check_resolutions(data: SplitData, resolutions: Resolutions, scale: int) -> None:
+    """Training should not meet a resolution at which prediction would refuse to search."""
+    labelled = {str(r.image.path): r.gsd for r in data.split("train") if r.gsd and r.objects.count}
+    for name, gsd in (labelled | {"data.resolutions.inputs": max(resolutions.inputs)}).items():
+        if reason := why_no_objects((gsd, gsd), resolutions.gsd, scale):
+            raise UserError(f"Cannot train on {name}: {reason}. Remove it, or raise data.resolutions.gsd.")
 
 
 def _check_losses(trainer: Trainer, schedule: Schedule, steps: range) -> None:
@@ -40,11 +52,13 @@ def _check_losses(trainer: Trainer, schedule: Schedule, steps: range) -> None:
         raise UserError("No loss reaches a network that learns. Keep a loss in model.losses.")
 
 
-def _check_box_sizes(model: SRDetector, data: SplitData) -> None:
+def _check_box_sizes(model: SRDetector, data: SplitData, resolutions: Resolutions | None) -> None:
     """A few long lorries only get short boxes. A class that is mostly too long could not be learnt."""
     if model.detector is None:
         return
-    objects = [record.objects[~record.objects.crowd] for record in data.split("train")]
+    records = data.split("train")
+    zooms = [record.gsd / resolutions.gsd if resolutions and record.gsd else 1 for record in records]
+    objects = [r.objects[~r.objects.crowd].scaled(zoom, zoom) for r, zoom in zip(records, zooms, strict=True)]
     boxes, labels = np.vstack([o.boxes for o in objects]), np.hstack([o.labels for o in objects])
     lengths, longest = longer_sides(boxes), model.detector.longest_box * model.sr.detector_step
     for label in np.unique(labels):

@@ -27,7 +27,10 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 
 class ConvMuon(torch.optim.Optimizer):
-    """A kernel steps along its orthogonalised momentum. Biases, norms and thin kernels follow AdamW."""
+    """A kernel steps along its orthogonalised momentum. Biases, norms and thin kernels follow AdamW.
+
+    `bf16` orthogonalises in that precision, which is four times as fast on hardware that has it.
+    """
 
     def __init__(
         self,
@@ -35,8 +38,10 @@ class ConvMuon(torch.optim.Optimizer):
         lr: float = 1e-3,
         betas: tuple[float, float] = (0.9, 0.99),
         weight_decay: float = 0.0,
+        bf16: bool = False,
     ) -> None:
         super().__init__(params, {"lr": lr, "betas": betas, "weight_decay": weight_decay})
+        self.dtype = torch.bfloat16 if bf16 else None
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -56,7 +61,8 @@ class ConvMuon(torch.optim.Optimizer):
         momentum = state["momentum"].lerp_(gradient, 1 - beta1)
         if is_wide:
             ahead = gradient.lerp(momentum, beta1).flatten(1)  # Nesterov's
-            return orthogonalised(ahead).reshape(weight.shape) * (ADAM_RMS * max(ahead.shape) ** 0.5)
+            update = orthogonalised(ahead.to(self.dtype)).to(weight.dtype)
+            return update.reshape(weight.shape) * (ADAM_RMS * max(ahead.shape) ** 0.5)
         step = float(state["step"].add_(1))
         square = state["square"].lerp_(gradient.square(), 1 - beta2) / (1 - beta2**step)
         return momentum / (1 - beta1**step) / (square.sqrt() + EPSILON)

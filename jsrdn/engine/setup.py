@@ -69,7 +69,7 @@ def load_starts(model: SRDetector, settings: Settings, starts: Mapping[Network, 
             continue
         if name in starts:
             file = starts[name]
-            file.load_network(model, name, split_class=name not in needed)
+            file.load_network(model, name, learns=name not in needed)
             known = file.description.classes
             if name == "detector" and name in needed and len(known) > 1 and known != model.classes:
                 raise UserError(

@@ -28,7 +28,8 @@ from jsrdn.utils.progress import SILENT, Progress
 
 
 def load_model(settings: Settings, file: ModelFile, hardware: Hardware) -> SRDetector:
-    model = SRDetector(settings.model.sr, settings.model.detector, file.description.classes, file.bands)
+    detector = file.with_own_head(settings.model.detector)
+    model = SRDetector(settings.model.sr, detector, file.description.classes, file.bands)
     file.load_into(model)
     return hardware.place(model).eval()
 

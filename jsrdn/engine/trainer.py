@@ -1,5 +1,6 @@
 """The deployed model together with what only training needs: the discriminator and the losses."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
@@ -19,11 +20,11 @@ from jsrdn.errors import UserError
 from jsrdn.models.losses import ImageLoss, WassersteinLoss
 from jsrdn.models.sr.base import SROutput
 from jsrdn.models.sr_detector import SRDetector
-from jsrdn.models.tensors import to_tensor
+from jsrdn.models.tensors import resize_squares, to_tensor
 from jsrdn.registry import build, with_bands
 from jsrdn.structures import Sample
 
-ADVERSARIAL = "adversarial"
+ADVERSARIAL, DISCRIMINATOR = "adversarial", "discriminator"
 
 
 class Trainer(BaseModel):
@@ -118,31 +119,67 @@ class Trainer(BaseModel):
 
     def forward(self, batch: Sequence[Sample]) -> tuple[dict[str, Tensor], Tensor | None]:
         """The terms of the model's loss, and the discriminator's loss."""
-        lr = to_tensor([sample.lr for sample in batch], self.hardware.device)
-        hr = to_tensor([sample.hr for sample in batch], self.hardware.device)
-        output, ideal = self.deployed.sr(lr), self.deployed.sr.ideal(hr)
-        scored = _where_valid(output, ideal, np.stack([sample.valid for sample in batch]))
-        active = [name for name in self.losses if self.joint or name not in self.joint_only]
-        terms = {name: self.losses[name](scored, ideal) for name in active if name != ADVERSARIAL}
-        discriminator_loss = None
-        if ADVERSARIAL in active:
-            terms[ADVERSARIAL], discriminator_loss = self._adversarial_losses(scored.coarse, hr)
+        terms: dict[str, Tensor] = {}
+        images: dict[int, Tensor] = {}
+        for group in self._groups(batch):
+            samples = [batch[index] for index in group]
+            output = self.deployed.sr(to_tensor([sample.lr for sample in samples], self.hardware.device))
+            images |= dict(zip(group, output.image, strict=True))
+            # Every process must report the same terms, so without real HR they count for nothing.
+            if samples[0].real_hr or not terms:
+                share = samples[0].real_hr * len(group) / len(batch)
+                for name, value in self._image_losses(output, samples).items():
+                    terms[name] = terms.get(name, 0) + share * value
+        discriminator_loss = terms.pop(DISCRIMINATOR, None)
         if self.detecting:
             # Before the detector, which would trip over NaN boxes without saying where they came from.
             _require_finite(terms)
-            detection = self._detection_losses(output.image, hr, batch)
-            terms |= {f"detection.{name}": value for name, value in detection.items()}
+            labelled = [index for index, sample in enumerate(batch) if sample.labelled]
+            chosen = labelled or [0]
+            detection = self._detection_losses([batch[i] for i in chosen], [images.get(i) for i in chosen])
+            terms |= {f"detection.{name}": bool(labelled) * value for name, value in detection.items()}
         return terms, discriminator_loss
 
-    def _detection_losses(self, image: Tensor, hr: Tensor, batch: Sequence[Sample]) -> dict[str, Tensor]:
-        objects, detector = [sample.objects for sample in batch], self.deployed.detector
+    def _groups(self, batch: Sequence[Sample]) -> list[list[int]]:
+        """The samples that need the SR network, by size. Those with real HR come first."""
+        groups = defaultdict(list)
+        for index, sample in enumerate(batch):
+            if sample.real_hr or (self.joint and sample.direct is None):
+                groups[not sample.real_hr, len(sample.lr)].append(index)
+        return [groups[key] for key in sorted(groups)] or [[0]]
+
+    def _image_losses(self, output: SROutput, samples: Sequence[Sample]) -> dict[str, Tensor]:
+        hr = to_tensor([sample.hr for sample in samples], self.hardware.device)
+        ideal = self.deployed.sr.ideal(hr)
+        scored = _where_valid(output, ideal, np.stack([sample.valid for sample in samples]))
+        active = [name for name in self.losses if self.joint or name not in self.joint_only]
+        terms = {name: self.losses[name](scored, ideal) for name in active if name != ADVERSARIAL}
+        if ADVERSARIAL in active:
+            terms[ADVERSARIAL], terms[DISCRIMINATOR] = self._adversarial_losses(scored.coarse, hr)
+        return terms
+
+    def _detection_losses(self, batch: Sequence[Sample], sr: Sequence[Tensor | None]) -> dict[str, Tensor]:
+        """`sr` has the SR image of each sample that needs one."""
+        detector, side = self.deployed.detector, batch[0].detector_side or len(batch[0].hr)
         assert detector is not None
+        objects = [sample.objects.scaled(*[side / len(sample.hr)] * 2) for sample in batch]
+
+        def stacked(images: Sequence[Any]) -> Tensor:
+            tensors = (
+                each if isinstance(each, Tensor) else to_tensor([each], self.hardware.device)[0]
+                for each in images
+            )
+            resized = torch.stack([resize_squares(each, side) for each in tensors])
+            return resized.contiguous(memory_format=torch.channels_last)
+
+        hr = [sample.hr for sample in batch]
         if not self.joint:
-            return self.deployed.detection_losses(hr, objects)
-        image = _with_direct_views(image.detach() if self.cut_detection_gradient else image, batch)
+            return self.deployed.detection_losses(stacked(hr), objects)
+        image = stacked([own if s.direct is None else s.direct for s, own in zip(batch, sr, strict=True)])
+        image = image.detach() if self.cut_detection_gradient else image
         if self.teacher is None:
             return self.deployed.detection_losses(image, objects)
-        with self.teacher.distilling(detector, self.deployed.detector_input(hr)) as losses:
+        with self.teacher.distilling(detector, self.deployed.detector_input(stacked(hr))) as losses:
             own = self.deployed.detection_losses(image, objects)
         return own | losses
 
@@ -170,7 +207,7 @@ class Trainer(BaseModel):
         objective = total
         if discriminator_loss is not None:
             # The two graphs share no weights, so one backward pass serves both.
-            terms["discriminator"], objective = discriminator_loss, total + discriminator_loss
+            terms[DISCRIMINATOR], objective = discriminator_loss, total + discriminator_loss
             learning.append("discriminator")
         values = _require_finite(terms | {"total": total})
         self.scaler.scale(objective).backward()
@@ -192,14 +229,6 @@ class Trainer(BaseModel):
 
 def _learns(network: nn.Module) -> bool:
     return any(weight.requires_grad for weight in network.parameters())
-
-
-def _with_direct_views(images: Tensor, batch: Sequence[Sample]) -> Tensor:
-    views = {index: sample.direct for index, sample in enumerate(batch) if sample.direct is not None}
-    if views:
-        images = images.clone()
-        images[list(views)] = to_tensor(list(views.values()), images.device)
-    return images
 
 
 def _where_valid(output: SROutput, ideal: SROutput, valid: np.ndarray) -> SROutput:

@@ -75,12 +75,13 @@ def train(
     if not resuming:
         load_starts(trainer.deployed, settings, starts)
     steps, scale = steps_of(settings, trainer.sr_learns), trainer.deployed.sr.scale
-    check_run(trainer, data, schedule, steps, "detector" in loaded)
+    check_run(trainer, data, settings, steps, "detector" in loaded)
     optimizers = build_optimizers(trainer.parts(), settings.optimizers)
     threshold = _kept_threshold(settings, val_records, earlier, starts)
     trained_on = (earlier and earlier.trained_on) or _training_ground(train_records, starts)
     so_far = earlier.score_threshold if earlier else threshold or DEFAULT_THRESHOLD
-    description = describe(trainer.deployed, data.gsd, so_far, values, trained_on)
+    gsd = settings.data.resolutions.gsd if settings.data.resolutions else data.gsd
+    description = describe(trainer.deployed, gsd, so_far, values, trained_on)
     saver = SaveHook(description, run)
     first = load_checkpoint(work_dir / CHECKPOINT, trainer, optimizers, run) if resuming else steps.start
     crops = RandomCrops(
@@ -137,6 +138,8 @@ def _kept_threshold(
     settings: Settings, val: list[Record], earlier: Description | None, starts: Mapping[Network, ModelFile]
 ) -> float | None:
     """None lets validation choose."""
+    if settings.metrics.threshold is not None:
+        return settings.metrics.threshold
     before = earlier or (starts["detector"].description if "detector" in starts else None)
     too_few = sum(record.objects.count for record in val) < settings.metrics.threshold_objects
     return before.score_threshold if before and too_few else None

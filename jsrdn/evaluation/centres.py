@@ -1,6 +1,7 @@
 """Scores by centres, for labels whose boxes are too rough for IoU, and the error of a count."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -18,14 +19,20 @@ CENTRE_SCORES = {
 }
 
 
+class CentreMatches(NamedTuple):
+    hit: np.ndarray  # for each object
+    scores: np.ndarray  # of the boxes, without those that only lie on a crowd
+    right: np.ndarray  # for each of those
+
+
 def centre_scores(
     truths: Sequence[Objects], founds: Sequence[Detections], pixel_sides: Sequence[tuple[float, float]]
 ) -> dict[str, float]:
     """In percent, over all classes. `founds` are the boxes that pass the threshold."""
-    matches = [_match(*image) for image in zip(truths, founds, pixel_sides, strict=True)]
-    hit = np.concatenate([own for own, _ in matches])
+    matches = [match_centres(*image) for image in zip(truths, founds, pixel_sides, strict=True)]
+    hit = np.concatenate([own.hit for own in matches])
     long = np.concatenate([truth.long[~truth.crowd] for truth in truths])
-    counts = np.array([(own.sum() + false, len(own)) for own, false in matches])
+    counts = np.array([(len(own.right), len(own.hit)) for own in matches])
     hits, (found, true) = int(hit.sum()), counts.sum(axis=0).tolist()
     return {
         "centre_precision": 100 * hits / max(found, 1),
@@ -36,10 +43,10 @@ def centre_scores(
     }
 
 
-def _match(truth: Objects, found: Detections, sides: tuple[float, float]) -> tuple[np.ndarray, int]:
-    """Which objects are hit, and how many boxes are false. Best first, a box hits the nearest free one."""
-    objects = truth[~truth.crowd]
-    centres = box_centres(found.boxes[np.argsort(-found.scores, kind="stable")])
+def match_centres(truth: Objects, found: Detections, sides: tuple[float, float]) -> CentreMatches:
+    """Best first, a box hits the nearest free object."""
+    objects, found = truth[~truth.crowd], found.select(np.argsort(-found.scores, kind="stable"))
+    centres = box_centres(found.boxes)
     targets, reach = box_centres(objects.boxes) * sides, np.where(objects.long, LONG_REACH, REACH)
     hit, false = np.zeros(len(objects), bool), np.ones(len(centres), bool)
     for index, near in enumerate(KDTree(targets).query_ball_point(centres * sides, LONG_REACH)):
@@ -47,5 +54,5 @@ def _match(truth: Objects, found: Detections, sides: tuple[float, float]) -> tup
         if (free := ~hit[near] & (distances <= reach[near])).any():
             hit[near[np.where(free, distances, np.inf).argmin()]], false[index] = True, False
     crowds = shapely.STRtree(shapely.box(*truth.boxes[truth.crowd].T))
-    false[crowds.query(shapely.points(centres))[0]] = False
-    return hit, int(false.sum())
+    counted = ~(false & np.isin(np.arange(len(false)), crowds.query(shapely.points(centres))[0]))
+    return CentreMatches(hit, found.scores[counted], ~false[counted])

@@ -47,6 +47,11 @@ def _without(node: Any, keys: set[str]) -> Any:
     return [_without(value, keys) for value in node] if isinstance(node, list | tuple) else node
 
 
+def _head_type(part: Any) -> str:
+    head = (part or {}).get("bbox_head")
+    return str(head.get("type")).rpartition(".")[2] if isinstance(head, dict) else ""
+
+
 def _for_each_class(tensors: dict[str, Tensor], ours: Mapping[str, Tensor], count: int) -> dict[str, Tensor]:
     """Repeats the rows of the layers that have an output for each class."""
     return {
@@ -170,25 +175,38 @@ class ModelFile:
         self._compare(model, ["detector", "sr"])
         self.fill(model, self.weights)
 
-    def load_network(self, model: SRDetector, name: Network, split_class: bool = False) -> None:
+    def load_network(self, model: SRDetector, name: Network, learns: bool = False) -> None:
         """Loads the SR network or the detector, whatever the other one is.
 
-        With `split_class`, each of the model's classes may start as the file's only one.
+        If it `learns` on, each of the model's classes may start as the file's only one, and GFL's head
+        and `CentreHead`, which have the same layers, may start from each other.
         """
-        self._compare(model, [name])
+        self._compare(model, [name], learns)
         network, tensors = getattr(model, name), self.under(f"{name}.")
-        if name == "detector" and len(self.description.classes) == 1 and split_class:
+        if name == "detector" and len(self.description.classes) == 1 and learns:
             tensors = _for_each_class(tensors, network.state_dict(), len(model.classes))
         self.fill(network, tensors)
+
+    def with_own_head(self, part: Any) -> Any:
+        """A config's detector with this file's head, if one is GFL's and the other a `CentreHead`."""
+        if {_head_type(part), _head_type(own := self.description.detector or {})} != {
+            "GFLHead",
+            "CentreHead",
+        }:
+            return part
+        return {**part, "bbox_head": {**part["bbox_head"], "type": own["bbox_head"]["type"]}}
 
     def under(self, prefix: str) -> dict[str, Tensor]:
         return {k.removeprefix(prefix): tensor for k, tensor in self.tensors.items() if k.startswith(prefix)}
 
-    def _compare(self, model: SRDetector, names: list[Network]) -> None:
+    def _compare(self, model: SRDetector, names: list[Network], learns: bool = False) -> None:
         """Equal shapes are not enough: the literal EEN has those of the default one."""
         require_bands(self.path, self.description, len(model.bands), "the images")
         for name in names:
-            pair = (model.parts[name], getattr(self.description, name))
+            pair = (
+                self.with_own_head(model.parts[name]) if learns else model.parts[name],
+                getattr(self.description, name),
+            )
             ours, theirs = (_without(part, _ORIGIN_KEYS | _USAGE_KEYS) for part in pair)
             if difference := first_difference(ours, theirs, f"model.{name}"):
                 raise UserError(

@@ -1,9 +1,13 @@
 """Between pixel arrays and tensors, and the bicubic enlargement that SR must beat."""
 
+from functools import cache
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from jsrdn.raster.resample import resize
 
 
 def to_tensor(images: list[np.ndarray], device: torch.device | str = "cpu") -> Tensor:
@@ -22,6 +26,20 @@ def to_pixels(image: Tensor, like: np.ndarray) -> np.ndarray:
 def enlarge(lr: Tensor, scale: int) -> Tensor:
     """Networks are trained on top of torch's own kernel, so this is not `raster.resample.resize`."""
     return F.interpolate(lr, scale_factor=scale, mode="bicubic")
+
+
+def resize_squares(images: Tensor, side: int) -> Tensor:
+    """`raster.resample.resize` with a gradient. As two products it is faster than torch's antialiasing."""
+    if images.shape[-1] == side:
+        return images
+    weights = torch.from_numpy(_resize_weights(images.shape[-1], side)).to(images.device)
+    with torch.autocast(images.device.type, enabled=False):
+        return weights @ images @ weights.T
+
+
+@cache
+def _resize_weights(old: int, new: int) -> np.ndarray:
+    return resize(np.eye(old, dtype=np.float32)[..., None], (new, old))[..., 0]
 
 
 def enlarge_pixels(lr: np.ndarray, scale: int) -> np.ndarray:

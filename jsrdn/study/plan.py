@@ -11,7 +11,7 @@ from jsrdn.errors import UserError, first_line
 from jsrdn.models.sr.base import build_sr
 from jsrdn.study.spec import Row, Study
 
-SHARED_DATA_KEYS = ("root", "gsd", "overfit", "rgb_bands")
+SHARED_DATA_KEYS = ("root", "gsd", "overfit", "rgb_bands", "sources")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+import shapely.affinity
 from PIL import Image as Pillow
 from scipy import ndimage
 from torch.utils.data import DataLoader
@@ -163,3 +164,36 @@ def test_direct_views_lie_between_hr_and_lr_in_sharpness(record):
     ]
     assert min(shares) == 0
     assert 0.4 < max(shares) < 1
+
+
+def test_a_label_with_corners_keeps_a_tight_box_however_it_is_turned(tmp_path):
+    corners = np.array([[60, 70], [100, 110], [108, 102], [68, 62]], float)
+    fine = cv2.fillConvexPoly(
+        np.zeros((8 * 170, 8 * 170, 3), np.uint8), (8 * corners).astype(int), (200,) * 3
+    )
+    Pillow.fromarray(reduce(fine, 8)).save(tmp_path / "a.png")
+    objects = Objects.of([60, 62, 108, 110], long=True, corners=[corners])
+    record = Record(Image.open(tmp_path / "a.png"), objects, 1, "a")
+    augment = [dict(type="Affine", rotate=(-45, 45), scale=(0.8, 1.2), p=1.0), dict(type="D4", p=1.0)]
+    crops, checked = crops_of(record, augment, crop=36, on_object=1.0, surround=4), 0
+    for sample in (crops[index] for index in range(40)):
+        if len(sample.objects) and 0 < sample.objects.boxes.min() < sample.objects.boxes.max() < 144:
+            np.testing.assert_allclose(sample.objects.boxes[0], painted_box(sample.hr, 0), atol=1.3)
+            centre = np.array(ndimage.center_of_mass(sample.hr[..., 0]))[::-1] + 0.5
+            np.testing.assert_allclose(sample.objects.corners[0].mean(axis=0), centre, atol=0.2)
+            checked += sample.objects.long[0]
+    assert checked > 30
+
+
+def test_long_objects_get_more_crops(tmp_path):
+    Pillow.fromarray(np.full((64, 400, 3), 90, np.uint8)).save(tmp_path / "a.png")
+    objects = Objects.of([[20, 20, 40, 30], [340, 20, 380, 30]], long=[False, True])
+    crops = crops_of(Record(Image.open(tmp_path / "a.png"), objects, 1, "a"), on_object=1.0, long_weight=4)
+    assert np.mean([crops[index].objects.long[0] for index in range(300)]) == pytest.approx(0.8, abs=0.06)
+
+
+def test_a_margin_grows_a_turned_label_along_its_own_sides():
+    corners = shapely.get_coordinates(shapely.affinity.rotate(shapely.box(0, 0, 20, 8), 30))[:4]
+    grown = Objects.of([0, 0, 1, 1], corners=[corners]).grown(1.5, 1.5).corners[0]
+    expected = shapely.Polygon(corners).buffer(1.5, join_style="mitre")
+    assert shapely.Polygon(grown).symmetric_difference(expected).area < 1e-6

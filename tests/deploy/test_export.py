@@ -55,7 +55,7 @@ def test_onnx_gives_an_object_of_doubtful_class_once(shipped, tmp_path):
     file = ModelFile.read(SHIPPED)
     model = SRDetector(file.description.sr, file.description.detector, ["car", "van"])
     for name in file.networks:
-        file.load_network(model, name, split_class=True)  # both classes get the same scores
+        file.load_network(model, name, learns=True)  # both classes get the same scores
     about = file.description.model_copy(update={"classes": model.classes})
     ModelFile(tmp_path / "two.safetensors", about, model.state_dict()).write()
     assert export(tmp_path / "two.safetensors", tmp_path / "m.onnx") == 0

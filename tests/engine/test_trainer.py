@@ -8,7 +8,7 @@ import torch
 from jsrdn.config.loading import CONFIGS
 from jsrdn.config.schema import Runtime, Schedule
 from jsrdn.datasets.crops import RandomCrops
-from jsrdn.datasets.readers import read_data
+from jsrdn.datasets.sources import read_sources
 from jsrdn.deploy.hardware import Hardware
 from jsrdn.engine.optimizers import build_optimizers, lr_factor
 from jsrdn.engine.setup import build_trainer
@@ -29,8 +29,11 @@ LOSSES_LEFT_OUT = {
     "ablation/no_gan.py": {"adversarial"},
     "ablation/no_perceptual.py": {"perceptual"},
     "jsrdn_demo.py": {"perceptual"},
-    **dict.fromkeys(["jsrdn_fast.py", "shipped.py", "protocols/degraded_test.py"], SR_LOSSES - {"content"}),
-    "finetune.py": SR_LOSSES,
+    **dict.fromkeys(
+        ["jsrdn_fast.py", "shipped.py", "stages/first.py", "protocols/degraded_test.py"],
+        SR_LOSSES - {"content"},
+    ),
+    **dict.fromkeys(["finetune.py", "stages/teacher.py", "ablation/shipped_control.py"], SR_LOSSES),
     "baselines/srgan.py": {"image_consistency", "edge_consistency"},
     **{
         f"baselines/{name}.py": SR_LOSSES - {"content"}
@@ -63,7 +66,7 @@ LOSSES_LEFT_OUT = {
 
 
 def prepare(settings, precision=None):
-    data = read_data(settings.data)
+    data = read_sources(settings.data, bool(settings.model.detector))
     hardware = Hardware("cpu", precision) if precision else Hardware.choose(settings.runtime)
     trainer = build_trainer(settings, data.classes, hardware).train()
     crops = RandomCrops(data.split("train"), settings.data, trainer.deployed.sr.scale, seed=0, length=2)

@@ -23,8 +23,10 @@ class Landmarks(NamedTuple):
     descriptors: Any
 
 
-def find_landmarks(image: Image, bounds: Window) -> Landmarks:
+def find_landmarks(image: Image, bounds: Window, mirrored: bool = False) -> Landmarks:
     stored, valid = image.read(bounds.probes(1, MAX_SIDE)[0])
+    if mirrored:
+        stored, valid = stored[::-1], valid[::-1]
     grey = fill_holes(stored, valid).mean(axis=2, dtype=np.float32)
     # Stretched, since SIFT's thresholds would find nothing in a dark image.
     low, high = np.percentile(grey[::2, ::2], (1, 99))

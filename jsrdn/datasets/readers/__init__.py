@@ -57,8 +57,13 @@ def read_data(settings: DataSource, needs_boxes: bool = True, findings: Findings
     return data.with_bands(measure_bands(data, None if data.layout in VECTOR_LAYOUTS else settings.rgb_bands))
 
 
-def read_folder(settings: DataSource, needs_boxes: bool, findings: Findings) -> SplitData:
-    """Reads the labels and the images' headers, and makes the cheap checks. Unsplit data is all `train`."""
+def read_folder(
+    settings: DataSource, needs_boxes: bool, findings: Findings, labels: Path | None = None
+) -> SplitData:
+    """Reads the labels and the images' headers, and makes the cheap checks. Unsplit data is all `train`.
+
+    `labels` is a COCO file to read in the place of any that the folder has.
+    """
     root = Path(settings.root)
     if root.is_file():
         raise UserError(f"{root} is a file. Give the folder that holds the images and their labels.")
@@ -68,11 +73,12 @@ def read_folder(settings: DataSource, needs_boxes: bool, findings: Findings) -> 
             "and how to bring your own images."
         )
     folder = Folder(root, findings)
-    data = next(filter(None, (reader(folder) for reader in READERS)), None)
+    found = (reader(folder) for reader in READERS)
+    data = read_coco(folder, labels) if labels else next(filter(None, found), None)
     # Without a detector, rasters keep all their bands, whatever lies beside them.
     if data is None and needs_boxes:
         data = read_annotated(folder) or read_layers(folder, settings)
-    if data:
+    if data and not labels:
         refuse_false_backgrounds(folder, data)
     if data and not any(record.objects.count for record in data.records):
         raise UserError(f"{root} was read as {data.layout}, but no boxes were found. See data/README.md.")
@@ -89,7 +95,9 @@ def read_folder(settings: DataSource, needs_boxes: bool, findings: Findings) -> 
     _refuse_twin_classes(data, findings)
     if findings.keep_going:  # these make no result wrong, so they stop no run
         report_skipped_rasters(folder)
-        if data.classes and not findings.faults:  # or a file with a fault would count as unread too
+        if data.classes and not (
+            labels or findings.faults
+        ):  # or a file with a fault would count as unread too
             report_unread_files(folder, data)
     data = refuse_cut_files(data, findings)
     if data.classes:  # rasters without boxes have theirs already, since pairs are matched as they are read

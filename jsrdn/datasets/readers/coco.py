@@ -32,6 +32,7 @@ class _Image(BaseModel):
     height: int | None = None
     scene: str | None = None
     gsd: FiniteFloat | None = Field(None, gt=0)
+    hard_negatives: tuple[tuple[FiniteFloat, FiniteFloat], ...] = ()
 
 
 class _Annotation(BaseModel):
@@ -70,8 +71,8 @@ class _File(BaseModel):
     categories: list[_Category]
 
 
-def read_coco(folder: Folder) -> SplitData | None:
-    files = _label_files(folder)
+def read_coco(folder: Folder, train_labels: Path | None = None) -> SplitData | None:
+    files = {"train": _given_file(train_labels)} if train_labels else _label_files(folder)
     if not files:
         return None
     # Classes are matched by name, since ids may differ between the files. Unused ones, such as
@@ -92,6 +93,12 @@ def read_coco(folder: Folder) -> SplitData | None:
         category_ids[split] = {label: spare + label for label in range(len(classes))}
         category_ids[split] |= {labels[own]: own for own in sorted(labels, key=lambda own: uses[own])}
     return SplitData(folder.root, "COCO", classes, splits, category_ids)
+
+
+def _given_file(path: Path) -> tuple[Path, _File]:
+    if not (path.is_file() and (content := _parse(path))):
+        raise UserError(f"{path} is no COCO label file. Correct the source's labels in the config.")
+    return path, content
 
 
 def _label_files(folder: Folder) -> dict[str, tuple[Path, _File]]:
@@ -173,6 +180,7 @@ def _records(folder: Folder, path: Path, content: _File, labels: dict[int, int])
             entry.scene or folder.name_of(image.path),
             gsd=entry.gsd,
             label_file=path,
+            negatives=entry.hard_negatives,
         )
 
     records = folder.findings.each(record_of, content.images)

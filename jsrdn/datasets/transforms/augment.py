@@ -10,7 +10,7 @@ import numpy as np
 from jsrdn.errors import UserError
 from jsrdn.raster.resample import average_pixels, repeat_pixels
 from jsrdn.registry import construct
-from jsrdn.structures import Objects
+from jsrdn.structures import Objects, box_areas
 
 _TRANSFORMS = {
     name: value
@@ -57,12 +57,23 @@ class Degradation:
 
 
 class PairedAugmentation:
-    def __init__(self, transforms: Sequence[Mapping[str, Any]], min_visible: float) -> None:
-        built = [_build(config, f"data.augment.{index}") for index, config in enumerate(transforms)]
+    def __init__(
+        self,
+        transforms: Sequence[Mapping[str, Any]],
+        min_visible: float,
+        first: Sequence[Mapping[str, Any]] = (),
+    ) -> None:
+        """`first` are a source's own transforms."""
+        built = [
+            _build(config, f"{where}.{index}")
+            for where, configs in (("data.sources.augment", first), ("data.augment", transforms))
+            for index, config in enumerate(configs)
+        ]
         # NoOp keeps albumentations from warning that colour transforms alone ignore boxes.
         self.compose = albumentations.Compose(
             [*built, albumentations.NoOp()],
             albumentations.BboxParams("pascal_voc", ["rows"], min_visibility=min_visible, clip=True),
+            albumentations.KeypointParams("xy", remove_invisible=False),
             additional_targets={"lr": "image"},
         )
 
@@ -79,8 +90,14 @@ class PairedAugmentation:
         pair = {} if lr is None else {"lr": repeat_pixels(lr, len(hr) // len(lr))}
         # albumentations works in float32, where a sliver of a box has no width and is an error.
         objects = objects[(objects.boxes[:, 2:] - objects.boxes[:, :2]).min(axis=1) > 0.01]
+        turned = np.isfinite(objects.corners).all(axis=(1, 2))
         result = self.compose(
-            image=hr, mask=valid.view(np.uint8), bboxes=objects.boxes, rows=np.arange(len(objects)), **pair
+            image=hr,
+            mask=valid.view(np.uint8),
+            bboxes=objects.boxes,
+            rows=np.arange(len(objects)),
+            keypoints=objects.corners[turned].reshape(-1, 2) - 0.5,  # it counts from a pixel's centre
+            **pair,
         )
         if result["image"].shape != hr.shape or result["image"].dtype != hr.dtype:
             raise UserError(
@@ -89,6 +106,13 @@ class PairedAugmentation:
             )
         if lr is not None:
             lr = average_pixels(result["lr"], len(hr) // len(lr))
-        kept = objects[np.asarray(result["rows"], np.int64)]
-        moved = Objects.of(result["bboxes"], kept.labels, kept.crowd)
+        rows, corners = np.asarray(result["rows"], np.int64), np.full_like(objects.corners, np.nan)
+        if len(result["keypoints"]) == 4 * turned.sum():  # a mirrored border adds points of its own
+            corners[turned] = np.reshape(result["keypoints"], (-1, 4, 2)) + 0.5
+        kept, corners = objects[rows], corners[rows]
+        # The box around a turned box would grow with every turn. Corners give the true one.
+        around = np.hstack([corners.min(axis=1), corners.max(axis=1)]).clip(0, hr.shape[1::-1] * 2)
+        boxes = np.where(np.isnan(around), np.reshape(result["bboxes"], (-1, 4)), around)
+        moved = Objects.of(boxes, kept.labels, kept.crowd, kept.long, corners)
+        moved = moved[box_areas(moved.boxes) > 0]
         return np.ascontiguousarray(result["image"]), result["mask"] > 0, lr, moved

@@ -3,10 +3,11 @@
 import math
 from dataclasses import replace
 
-from jsrdn.config.schema import Resample
+from jsrdn.config.schema import Resample, Resolutions
 from jsrdn.datasets.records import Record, SplitData
 from jsrdn.errors import UserError
-from jsrdn.inference.routing import choose_route, why_no_objects
+from jsrdn.inference.routing import SAME, choose_route, why_no_objects
+from jsrdn.raster.image import Image
 from jsrdn.raster.views import resized, zoom_between
 
 MAX_HR_ZOOM = 1.4  # an image that is enlarged more has too little detail to count as HR
@@ -17,6 +18,23 @@ def resampled(data: SplitData, target: Resample) -> SplitData:
     return data.mapped(lambda record: _resampled(record, target))
 
 
+def for_resolutions(data: SplitData, target: Resolutions) -> SplitData:
+    """Labelled images keep their own pixels, unless those are not square, or finer than any crop needs."""
+    return data.mapped(lambda record: _for_resolutions(record, target.gsd)) if data.classes else data
+
+
+def _for_resolutions(record: Record, gsd: float) -> Record:
+    if record.lr:
+        raise UserError(f"data.resolutions makes its own LR, so remove it or {record.lr.path}'s folder.")
+    if record.gsd is None:
+        raise UserError(f"{record.image.path} states no resolution. Give its source a gsd, or use --gsd.")
+    sides = record.image.pixel_sides or (record.gsd, record.gsd)
+    side = max(min(sides), gsd / 2)
+    if not all(1 / SAME <= own / side <= SAME for own in sides):
+        record = _viewed(record, resized(record.image, (sides[0] / side, sides[1] / side)))
+    return replace(record, real_hr=side <= MAX_HR_ZOOM * gsd)
+
+
 def _resampled(record: Record, target: Resample) -> Record:
     if record.gsd is None or record.lr:
         return record
@@ -24,17 +42,21 @@ def _resampled(record: Record, target: Resample) -> Record:
     if reason := why_no_objects(sides, target.gsd, target.scale):
         raise UserError(f"Cannot train on {record.image.path}: {reason}. Remove it, or change data.resample.")
     route = choose_route(sides, target.gsd, target.scale)
-    # Prediction resizes after SR, which is a little better, but in training SR feeds the detector directly.
+    # Prediction resizes after SR, which is a little better. `data.resolutions` does so too.
     view = resized(record.image, route.zoom)
     lr, hr = (view, resized(view, (target.scale, target.scale))) if route.through_sr else (None, view)
-    across, down = zoom_between(record.image, hr)
+    return replace(_viewed(record, hr), lr=lr, real_hr=max(zoom_between(record.image, hr)) <= MAX_HR_ZOOM)
+
+
+def _viewed(record: Record, image: Image) -> Record:
+    """The record with its image at another size."""
+    across, down = zoom_between(record.image, image)
     return replace(
         record,
-        image=hr,
-        lr=lr,
+        image=image,
         original=record.image,
         objects=record.objects.scaled(across, down),
-        gsd=record.gsd / math.sqrt(across * down),
+        negatives=tuple((x * across, y * down) for x, y in record.negatives),
+        gsd=record.gsd and record.gsd / math.sqrt(across * down),
         origin=record.origin and (round(record.origin[0] * across), round(record.origin[1] * down)),
-        real_hr=max(across, down) <= MAX_HR_ZOOM,
     )

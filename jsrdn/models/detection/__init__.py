@@ -6,6 +6,7 @@ import_mmdetection()
 
 from jsrdn.models.detection.backbone import TimmBackbone  # noqa: E402
 from jsrdn.models.detection.bridge import DetectorBridge  # noqa: E402
+from jsrdn.models.detection.centre_head import CentreHead  # noqa: E402
 from jsrdn.models.detection.neck import FinestLevel  # noqa: E402
 
-__all__ = ["DetectorBridge", "FinestLevel", "TimmBackbone"]
+__all__ = ["CentreHead", "DetectorBridge", "FinestLevel", "TimmBackbone"]

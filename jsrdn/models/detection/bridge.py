@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from jsrdn.errors import UserError, first_line
 from jsrdn.models.detection.building import WHERE, build_detector
+from jsrdn.models.detection.centre_head import CentreHead
 from jsrdn.models.layers import IMAGENET_MEAN, IMAGENET_STD
 from jsrdn.structures import Detections, Objects
 
@@ -58,7 +59,7 @@ class DetectorBridge(nn.Module):
             values = torch.tensor(wanted.get(name) or default).view(-1, 1, 1) / 255
             self.register_buffer(name, values, persistent=False)
         dense: Any = getattr(self.net, "bbox_head", None)
-        self.is_gfl = type(dense) is GFLHead
+        self.is_gfl = type(dense) in (GFLHead, CentreHead)
         # Only GFL's may be raised to save time: other heads rescore their boxes, or let weak ones vote.
         self._own_floor = dense.test_cfg.get("score_thr") if self.is_gfl and dense.test_cfg else None
         priors = getattr(dense, "prior_generator", None)

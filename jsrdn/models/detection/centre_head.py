@@ -1,0 +1,91 @@
+"""A head whose score is the probability that an object is there, however well its box fits."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from mmdet.models import GFLHead
+from mmdet.utils import reduce_mean
+from mmengine.structures import InstanceData
+from torch import Tensor
+
+from jsrdn.registry import MODELS
+
+# The radius of an object's centre, in cells, is this times the root of its box's side. A bus's centre is
+# harder to place than a car's, but buses park as close together.
+RADIUS = 0.55
+MIN_BOX_TARGET = 0.1  # cells with a lower target learn no box
+NO_PEAK = -30.0  # a logit
+
+
+def centre_targets(points: Tensor, boxes: Tensor) -> Tensor:
+    """Cell × object, with both in cells: 1 at the nearest cell, flat around it, and a half at the radius."""
+    radii = RADIUS * (boxes[:, 2:] - boxes[:, :2]).clamp(min=1).sqrt()
+    offsets = (points[:, None] - (boxes[:, :2] + boxes[:, 2:]) / 2) / radii
+    distances = offsets.square().sum(2).square()
+    return torch.exp(-math.log(2) * (distances - distances.amin(0)))
+
+
+@MODELS.register_module()
+class CentreHead(GFLHead):
+    """GFL's layers and boxes, on one level. GFL's score is the IoU that it expects, which blur lowers.
+    This one learns by plain cross-entropy whether a centre is near, and only its local peaks give boxes."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if self.prior_generator.num_levels != 1:
+            raise ValueError("CentreHead takes one level, such as FinestLevel gives")
+
+    @staticmethod
+    def peaks(logits: Tensor) -> Tensor:
+        return logits.where(logits >= F.max_pool2d(logits, 3, 1, 1), NO_PEAK)
+
+    def predict_by_feat(self, cls_scores: Sequence[Tensor], *args: Any, **kwargs: Any) -> Any:
+        return super().predict_by_feat([self.peaks(logits) for logits in cls_scores], *args, **kwargs)
+
+    def loss_by_feat(
+        self,
+        cls_scores: Sequence[Tensor],
+        bbox_preds: Sequence[Tensor],
+        batch_gt_instances: Sequence[InstanceData],
+        batch_img_metas: Any,
+        batch_gt_instances_ignore: Sequence[InstanceData],
+    ) -> dict[str, Tensor]:
+        stride, size = self.prior_generator.strides[0][0], cls_scores[0].shape[-2:]
+        logits, bins = (maps[0].flatten(2).transpose(1, 2) for maps in (cls_scores, bbox_preds))
+        points = (
+            self.anchor_center(self.prior_generator.grid_priors([size], device=logits.device)[0]) / stride
+        )
+        targets, counted = torch.zeros_like(logits), torch.ones_like(logits[..., 0])
+        boxes = logits.new_zeros(*logits.shape[:2], 4)
+        for index, (own, crowds) in enumerate(
+            zip(batch_gt_instances, batch_gt_instances_ignore, strict=True)
+        ):
+            corners, cells = crowds.bboxes / stride, points[:, None]
+            counted[index] = ~((corners[:, :2] <= cells) & (cells <= corners[:, 2:])).all(2).any(1)
+            if len(own):
+                best, nearest = centre_targets(points, own.bboxes / stride).max(1)
+                targets[index].scatter_(1, own.labels[nearest, None], best[:, None])
+                boxes[index] = own.bboxes[nearest] / stride
+        weights = targets.amax(2)
+        near = weights > MIN_BOX_TARGET
+        entropy = F.binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(2)
+        total = reduce_mean(weights.sum()).clamp(min=1)
+        points, bins, boxes, weights = (
+            points.expand(len(near), -1, -1)[near],
+            bins[near],
+            boxes[near],
+            weights[near],
+        )
+        found = self.bbox_coder.decode(points, self.integral(bins))
+        sides = self.bbox_coder.encode(points, boxes, self.reg_max).flatten()
+        by_side = bins.reshape(-1, self.reg_max + 1), sides, weights.repeat_interleave(4)
+        return {
+            "loss_cls": (entropy * counted.where(~near, 1)).sum() / total,
+            "loss_bbox": self.loss_bbox(found, boxes, weights, avg_factor=total)
+            if near.any()
+            else bins.sum(),
+            "loss_dfl": self.loss_dfl(*by_side, avg_factor=4 * total),
+        }
