@@ -13,6 +13,13 @@ _turn = dict(type="Affine", rotate_method="ellipse", interpolation=2)  # cubic
 _freely = [dict(**_turn, rotate=(-45, 45), p=0.7)]
 _a_little = [dict(**_turn, rotate=(-20, 20), p=0.4)]
 
+# Drawn one by one, the sensor's faults seldom all come together. Later stages give some sources this.
+_poor_camera = dict(
+    blur=dict(p=0.9, low=0.35, high=0.8),
+    noise=dict(p=0.9, low=0.008, high=0.024),
+    jpeg=dict(p=0.9, low=62, high=90),
+)
+
 data = dict(
     root="data",
     sources=dict(

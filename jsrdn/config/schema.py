@@ -130,6 +130,7 @@ class Source(Section):
     box_margin: NonNegativeFloat = 0.0  # metres
     on_object: Share | None = None
     augment: list[Part] = []  # before data.augment
+    sensor: SensorSettings | None = None  # in the place of data.sensor
     val: bool = True  # whether its val split takes part in validation
 
 
@@ -155,6 +156,7 @@ class DataSettings(DataSource):
     batch_size: PositiveInt
     on_object: Share = 0.75
     on_negative: Share = 0.0
+    hard_negatives: str | None = None  # a file of more of them, for any layout
     long_weight: Annotated[int, Field(ge=1, le=100)] = 1
     min_visible: Share = 0.3
     augment: list[Part] = []

@@ -30,6 +30,7 @@ class _Pool:
         self.augment = PairedAugmentation(
             settings.augment, settings.min_visible, source.augment if source else ()
         )
+        self.sensor = Sensor((source and source.sensor) or settings.sensor)
         self.object_totals = np.cumsum([len(self._targets(record)) for record in records])
         self.labelled = source.boxes if source else bool(self.object_totals[-1])
         self._negatives = [(record, point) for record in records for point in record.negatives]
@@ -62,7 +63,7 @@ class RandomCrops(Dataset[Sample]):
     ) -> None:
         self.settings, self.scale, self.seed, self.length = settings, scale, seed, length
         self.metainfo: dict[str, object] = {}  # MMEngine's loops ask for it
-        self.sensor, self.degrade = Sensor(settings.sensor), Degradation(settings.degrade)
+        self.degrade = Degradation(settings.degrade)
         self._grid = math.lcm(scale, settings.crop_scale or 1)
         sources = {record.source: settings.sources.get(record.source or "") for record in records}
         self._pools = [
@@ -103,7 +104,7 @@ class RandomCrops(Dataset[Sample]):
             middle = crop._replace(x=surround, y=surround)
             objects = objects.clipped(middle, self.settings.min_visible).shifted(-surround, -surround)
         if lr is None:
-            lr = self.sensor(hr, plan.input_side, objects.boxes[~objects.crowd], rng)
+            lr = pool.sensor(hr, plan.input_side, objects.boxes[~objects.crowd], rng)
         sample = plan.sample(self.degrade(lr, rng), hr, valid, objects, self.scale)
         sample = replace(sample, labelled=pool.labelled)
         if self.settings.direct and rng.random() < self.settings.direct:

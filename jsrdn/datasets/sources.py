@@ -12,6 +12,7 @@ from jsrdn.config.schema import DataSettings, DataSource, Source
 from jsrdn.datasets.bands import measure_bands
 from jsrdn.datasets.checks.findings import Findings
 from jsrdn.datasets.checks.leaks import refuse_repeats, refuse_shared_scenes, without_leaks
+from jsrdn.datasets.negatives import with_negatives
 from jsrdn.datasets.readers import read_data, read_folder, split_data
 from jsrdn.datasets.readers.layers import LAYOUTS as VECTOR_LAYOUTS
 from jsrdn.datasets.records import SPLITS, Record, SplitData
@@ -22,12 +23,16 @@ from jsrdn.structures import Objects
 
 def read_sources(settings: DataSettings, needs_boxes: bool, findings: Findings | None = None) -> SplitData:
     """As `read_data`. Each source keeps its own splits, and nothing that one holds out is trained on."""
-    findings, sources = findings or Findings(), settings.used_sources
-    if not (sources or settings.resolutions):
-        return read_data(settings, needs_boxes, findings)
+    findings = findings or Findings()
+    read = _read_joined if settings.used_sources or settings.resolutions else read_data
+    data = read(settings, needs_boxes, findings)
+    return with_negatives(data, Path(settings.hard_negatives)) if settings.hard_negatives else data
+
+
+def _read_joined(settings: DataSettings, needs_boxes: bool, findings: Findings) -> SplitData:
     if settings.overfit:
         raise UserError("data.overfit takes one folder as it is. Remove data.sources and data.resolutions.")
-    sources = sources or {"": Source(root="", share=1, boxes=needs_boxes)}
+    sources = settings.used_sources or {"": Source(root="", share=1, boxes=needs_boxes)}
     parts = {name: _read_source(name, source, settings, findings) for name, source in sources.items()}
     scored = [name for name, source in sources.items() if source.val and (source.boxes or not needs_boxes)]
     if not scored:

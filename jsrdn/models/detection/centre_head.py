@@ -17,6 +17,7 @@ from jsrdn.registry import MODELS
 # harder to place than a car's, but buses park as close together.
 RADIUS = 0.55
 MIN_BOX_TARGET = 0.1  # cells with a lower target learn no box
+BACKGROUND = 1e-3  # and those with a lower one than this belong to no object
 NO_PEAK = -30.0  # a logit
 
 
@@ -72,6 +73,9 @@ class CentreHead(GFLHead):
         weights = targets.amax(2)
         near = weights > MIN_BOX_TARGET
         entropy = F.binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(2)
+        # Crops favour objects, which would make a score too high on ordinary ground.
+        if (favour := self.train_cfg.get("pos_weight", -1)) > 0:
+            entropy = entropy.where(weights > BACKGROUND, entropy / favour)
         total = reduce_mean(weights.sum()).clamp(min=1)
         points, bins, boxes, weights = (
             points.expand(len(near), -1, -1)[near],

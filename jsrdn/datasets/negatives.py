@@ -1,0 +1,50 @@
+"""A file of hard negatives: where a model took something for an object, in images of any layout."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from jsrdn.config.schema import Share
+from jsrdn.datasets.records import Record, SplitData
+from jsrdn.errors import UserError, first_line
+
+
+class Negatives(BaseModel):
+    version: Literal[1] = 1
+    # By the names of its folder and file, an image's points, in shares of its sides.
+    images: dict[str, list[tuple[Share, Share]]]
+
+
+def _key(record: Record) -> str:
+    return f"{record.image.path.parent.name}/{record.image.path.name}"
+
+
+def negatives_of(found: Iterable[tuple[Record, np.ndarray]]) -> Negatives:
+    """From points in each record's pixels."""
+    images: dict[str, list[tuple[float, float]]] = {}
+    for record, points in found:
+        for x, y in (points / record.image.bounds[2:]).clip(0, 1).round(3).tolist():
+            images.setdefault(_key(record), []).append((x, y))
+    return Negatives(images=images)
+
+
+def with_negatives(data: SplitData, path: Path) -> SplitData:
+    try:
+        images = Negatives.model_validate_json(path.read_bytes()).images
+    except (OSError, ValidationError) as error:
+        raise UserError(
+            f"Cannot read data.hard_negatives, {path}: {first_line(error)}. Make it with mine_negatives.py."
+        ) from error
+    if images and not any(_key(record) in images for record in data.split("train")):
+        raise UserError(f"{path} names no training image of {data.root}. Mine it again with this config.")
+
+    def with_own(record: Record) -> Record:
+        width, height = record.image.bounds[2:]
+        more = ((x * width, y * height) for x, y in images.get(_key(record), []))
+        return replace(record, negatives=(*record.negatives, *more))
+
+    return data.mapped(with_own)
