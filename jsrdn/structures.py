@@ -200,12 +200,12 @@ class Objects:
     def grown(self, across: float, down: float) -> Self:
         """With that margin on every side. Turned rectangles get it along their own sides."""
         margin = np.array([across, down])
-        points = self.corners / margin
+        points = self.corners / np.abs(margin)
         # A corner moves away from both of its neighbours.
         edges = np.array([points - np.roll(points, step, axis=1) for step in (1, -1)])
         outward = (edges / np.linalg.norm(edges, axis=3, keepdims=True).clip(1e-9)).sum(axis=0)
         boxes = self.boxes + np.hstack([-margin, margin])
-        return replace(self, boxes=boxes, corners=(points + outward) * margin)
+        return replace(self, boxes=boxes, corners=self.corners + outward * margin)
 
     def shifted(self, x: float, y: float) -> Self:
         return replace(

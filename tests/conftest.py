@@ -95,6 +95,7 @@ def small_options(scenes, vgg_files):
         model = settings.model
         if settings.data.sources:
             chosen["data.sources"] = {"scenes": {"root": ".", "share": 1, "gsd": 0.2}}
+            chosen["data.hard_negatives"] = None
         if settings.metrics.lpips:
             chosen["metrics.lpips"] = vgg_files["vgg16.tv_in1k"]
         if "pretrained" in model.sr.get("generator", {}):

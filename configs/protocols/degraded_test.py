@@ -3,6 +3,7 @@ _base_ = "../shipped.py"
 
 data = dict(
     sources=dict(_delete_=True),  # --data is the one folder to score
+    hard_negatives=None,
     resolutions=None,
     test_degrade=[
         dict(type="GaussianBlur", sigma_limit=(0.6, 0.6), blur_limit=(5, 5), p=1.0),  # LR pixels

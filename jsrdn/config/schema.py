@@ -127,9 +127,10 @@ class Source(Section):
     gsd: PositiveFloat | None = None
     rgb_bands: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
     class_field: str | None = None
-    box_margin: NonNegativeFloat = 0.0  # metres
+    box_margin: Annotated[float, Field(ge=-0.5)] = 0.0  # metres
     on_object: Share | None = None
     augment: list[Part] = []  # before data.augment
+    inputs: list[PositiveFloat] = []  # in the place of data.resolutions.inputs
     sensor: SensorSettings | None = None  # in the place of data.sensor
     val: bool = True  # whether its val split takes part in validation
 
@@ -171,6 +172,8 @@ class DataSettings(DataSource):
         for key in ("resample", "direct", "crop_scale"):
             if self.resolutions and getattr(self, key):
                 raise ValueError(f"resolutions decides each crop's size and route, so remove {key}")
+        if not self.resolutions and any(source.inputs for source in self.used_sources.values()):
+            raise ValueError("a source's inputs need data.resolutions")
         return self
 
     @property

@@ -30,6 +30,9 @@ class _Pool:
         self.augment = PairedAugmentation(
             settings.augment, settings.min_visible, source.augment if source else ()
         )
+        self.resolutions = settings.resolutions
+        if self.resolutions and source and source.inputs:
+            self.resolutions = self.resolutions.model_copy(update={"inputs": source.inputs})
         self.sensor = Sensor((source and source.sensor) or settings.sensor)
         self.object_totals = np.cumsum([len(self._targets(record)) for record in records])
         self.labelled = source.boxes if source else bool(self.object_totals[-1])
@@ -87,7 +90,7 @@ class RandomCrops(Dataset[Sample]):
         pool = self._pools[rng.choice(len(self._pools), p=self._shares) if len(self._pools) > 1 else 0]
         for _ in range(TRIES):
             record, point = pool.choose(rng)
-            record, plan = self._as_evened(record), self._plan(record, pool.labelled, rng)
+            record, plan = self._as_evened(record), self._plan(record, pool, rng)
             crop = _placed(plan, point, record.bounds, rng)
             window = crop.grown(surround := round(self.settings.surround * plan.side / self.settings.crop))
             inside = window.intersection(record.bounds)
@@ -111,9 +114,9 @@ class RandomCrops(Dataset[Sample]):
             sample = replace(sample, direct=self._direct_view(hr, rng))
         return corrupted(sample, self.settings.corruption, rng) if self.settings.corruption else sample
 
-    def _plan(self, record: Record, labelled: bool, rng: np.random.Generator) -> CropPlan:
-        crop, resolutions = self.settings.crop, self.settings.resolutions
-        if resolutions and labelled and record.gsd:
+    def _plan(self, record: Record, pool: _Pool, rng: np.random.Generator) -> CropPlan:
+        crop, resolutions = self.settings.crop, pool.resolutions
+        if resolutions and pool.labelled and record.gsd:
             return routed_plan(record.gsd, resolutions, crop, self.scale, rng)
         side = crop * self._grid
         return CropPlan(side, self._grid, side // self.scale, real_hr=record.real_hr)

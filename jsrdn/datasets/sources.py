@@ -107,7 +107,8 @@ def _loosened(record: Record, metres: float) -> Record:
     if record.gsd is None:
         raise UserError(f"{record.image.path} states no resolution, which box_margin needs. Give a gsd.")
     across, down = record.image.pixel_sides or (record.gsd, record.gsd)
-    return replace(record, objects=record.objects.grown(metres / across, metres / down))
+    grown = record.objects.grown(metres / across, metres / down)
+    return replace(record, objects=grown[(grown.boxes[:, 2:] > grown.boxes[:, :2]).all(axis=1)])
 
 
 def _without_held_out_scenes(parts: dict[str, SplitData], findings: Findings) -> dict[str, SplitData]:

@@ -16,7 +16,6 @@ from jsrdn.errors import UserError, first_line
 from jsrdn.inference.merging import SAME_OBJECT_OF_TWO_CLASSES
 from jsrdn.inference.model_format import METADATA_KEY, Description
 from jsrdn.inference.tiling import DETECTOR_RANGE
-from jsrdn.models.detection import CentreHead
 from jsrdn.models.sr_detector import SRDetector
 
 BOX_OUTPUTS = ["boxes", "scores", "labels"]
@@ -78,7 +77,7 @@ def _detect(model: SRDetector, image: Tensor, min_score: Tensor | float) -> tupl
     for logits, bins, (stride, _), anchor in zip(
         *head(bridge.net.extract_feat(inputs)), priors.strides, priors.base_anchors, strict=True
     ):
-        table = (head.peaks(logits) if isinstance(head, CentreHead) else logits)[0].sigmoid()
+        table = logits[0].sigmoid()
         kept = (table >= min_score) & (table > head.test_cfg.score_thr)
         labels, rows, columns = kept.nonzero().unbind(1)
         centres = torch.stack([columns, rows], 1) * stride + head.anchor_center(anchor)

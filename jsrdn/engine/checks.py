@@ -19,7 +19,8 @@ def check_run(
     _check_losses(trainer, schedule, steps)
     _check_box_sizes(trainer.deployed, data, resolutions)
     if resolutions:
-        _check_resolutions(data, resolutions, trainer.deployed.sr.scale)
+        inputs = [gsd for source in settings.data.used_sources.values() for gsd in source.inputs]
+        _check_resolutions(data, resolutions, inputs, trainer.deployed.sr.scale)
     if trainer.teacher and not (has_detector or (trainer.detector_warms_up and schedule.warmup_iters)):
         raise UserError(
             "The teacher would be an untrained detector. Give it a warm-up with model.hr_warmup, "
@@ -32,10 +33,10 @@ def check_run(
         )
 
 
-def _check_resolutions(data: SplitData, resolutions: Resolutions, scale: int) -> None:
+def _check_resolutions(data: SplitData, resolutions: Resolutions, inputs: list[float], scale: int) -> None:
     """Training should not meet a resolution at which prediction would refuse to search."""
     labelled = {str(r.image.path): r.gsd for r in data.split("train") if r.gsd and r.objects.count}
-    for name, gsd in (labelled | {"data.resolutions.inputs": max(resolutions.inputs)}).items():
+    for name, gsd in (labelled | {"the coarsest of inputs": max(resolutions.inputs + inputs)}).items():
         if reason := why_no_objects((gsd, gsd), resolutions.gsd, scale):
             raise UserError(f"Cannot train on {name}: {reason}. Remove it, or raise data.resolutions.gsd.")
 

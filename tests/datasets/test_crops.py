@@ -192,8 +192,9 @@ def test_long_objects_get_more_crops(tmp_path):
     assert np.mean([crops[index].objects.long[0] for index in range(300)]) == pytest.approx(0.8, abs=0.06)
 
 
-def test_a_margin_grows_a_turned_label_along_its_own_sides():
+@pytest.mark.parametrize("margin", [1.5, -1])
+def test_a_margin_grows_a_turned_label_along_its_own_sides(margin):
     corners = shapely.get_coordinates(shapely.affinity.rotate(shapely.box(0, 0, 20, 8), 30))[:4]
-    grown = Objects.of([0, 0, 1, 1], corners=[corners]).grown(1.5, 1.5).corners[0]
-    expected = shapely.Polygon(corners).buffer(1.5, join_style="mitre")
+    grown = Objects.of([0, 0, 1, 1], corners=[corners]).grown(margin, margin).corners[0]
+    expected = shapely.Polygon(corners).buffer(margin, join_style="mitre")
     assert shapely.Polygon(grown).symmetric_difference(expected).area < 1e-6

@@ -279,3 +279,14 @@ def test_one_folder_without_boxes_is_its_own_hr_at_any_resolution(root):
     settings = DataSettings(root=str(root / "plain"), gsd=1, resolutions=RESOLUTIONS, crop=8, batch_size=1)
     crops = RandomCrops(read_sources(settings, False).split("train"), settings, 4, 0, 9)
     assert all(crops[index].real_hr for index in range(9))
+
+
+def test_a_source_may_have_its_own_sensor(root):
+    noisy = dict(sensor=dict(noise=dict(p=1, low=0.1, high=0.1)))
+    for sample in crops_of(settings_of(root, plain=noisy), 20):
+        assert sample.lr.min(axis=2).any() == (source_of(sample) == "plain")
+
+
+def test_a_source_may_have_its_own_resolutions(root):
+    crops = crops_of(settings_of(root, fine=dict(inputs=[0.9]), plain=None), 40)
+    assert {len(each.lr) for each in crops if source_of(each) == "fine"} == {26}  # 128 × 0.18 / 0.9

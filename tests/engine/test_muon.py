@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 
@@ -21,12 +23,15 @@ def change_after_steps(make_optimizer, start, gradients):
     return (weight.detach() - start).flatten()
 
 
-def test_a_kernel_steps_as_its_matrix_does_under_torchs_muon():
+@pytest.mark.parametrize("bf16", [False, True])
+def test_a_kernel_steps_as_its_matrix_does_under_torchs_muon(bf16):
     def torchs(*arguments, **options):
         return torch.optim.Muon(*arguments, momentum=0.9, adjust_lr_fn="match_rms_adamw", **options)
 
     start, *gradients = torch.randn(5, 24, 16, 3, 3)
-    ours = change_after_steps(ConvMuon, start.contiguous(memory_format=torch.channels_last), gradients)
+    ours = change_after_steps(
+        partial(ConvMuon, bf16=bf16), start.contiguous(memory_format=torch.channels_last), gradients
+    )
     theirs = change_after_steps(torchs, start.flatten(1), gradients)
     assert (ours - theirs).norm() < 0.03 * theirs.norm()  # torch's works in bf16
 

@@ -30,7 +30,12 @@ LOSSES_LEFT_OUT = {
     "ablation/no_perceptual.py": {"perceptual"},
     "jsrdn_demo.py": {"perceptual"},
     **dict.fromkeys(
-        ["jsrdn_fast.py", "shipped.py", "stages/first.py", "protocols/degraded_test.py"],
+        [
+            "jsrdn_fast.py",
+            "shipped.py",
+            *(f"stages/{n}.py" for n in ("first", "second", "third")),
+            "protocols/degraded_test.py",
+        ],
         SR_LOSSES - {"content"},
     ),
     **dict.fromkeys(["finetune.py", "stages/teacher.py", "ablation/shipped_control.py"], SR_LOSSES),

@@ -18,7 +18,6 @@ from jsrdn.registry import MODELS
 RADIUS = 0.55
 MIN_BOX_TARGET = 0.1  # cells with a lower target learn no box
 BACKGROUND = 1e-3  # and those with a lower one than this belong to no object
-NO_PEAK = -30.0  # a logit
 
 
 def centre_targets(points: Tensor, boxes: Tensor) -> Tensor:
@@ -32,19 +31,12 @@ def centre_targets(points: Tensor, boxes: Tensor) -> Tensor:
 @MODELS.register_module()
 class CentreHead(GFLHead):
     """GFL's layers and boxes, on one level. GFL's score is the IoU that it expects, which blur lowers.
-    This one learns by plain cross-entropy whether a centre is near, and only its local peaks give boxes."""
+    This one learns by plain cross-entropy whether a centre is near."""
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         if self.prior_generator.num_levels != 1:
             raise ValueError("CentreHead takes one level, such as FinestLevel gives")
-
-    @staticmethod
-    def peaks(logits: Tensor) -> Tensor:
-        return logits.where(logits >= F.max_pool2d(logits, 3, 1, 1), NO_PEAK)
-
-    def predict_by_feat(self, cls_scores: Sequence[Tensor], *args: Any, **kwargs: Any) -> Any:
-        return super().predict_by_feat([self.peaks(logits) for logits in cls_scores], *args, **kwargs)
 
     def loss_by_feat(
         self,

@@ -18,7 +18,7 @@ CAR, SIDE = [28.0, 34, 52, 46], 24  # its centre is that of cell 10, 10
 
 @pytest.fixture
 def head(small_settings):
-    return DetectorBridge(small_settings("shipped.py").model.detector, 1).net.bbox_head
+    return DetectorBridge(small_settings("stages/first.py").model.detector, 1).net.bbox_head
 
 
 def boxes(*rows):
@@ -52,7 +52,7 @@ def test_a_crowd_counts_neither_way_but_hides_no_object(head):
     assert logits.grad[10, 10] < 0 == logits.grad[15, 15] < logits.grad[20, 20]
 
 
-def test_boxes_are_learnt_and_each_peak_gives_one(head):
+def test_boxes_are_learnt_and_each_object_gets_one(head):
     maps = [torch.zeros(1, depth, SIDE, SIDE, requires_grad=True) for depth in (1, 4 * (head.reg_max + 1))]
     truth, optimizer = [CAR, [29.0, 47, 54, 58]], torch.optim.Adam(maps, 0.2)
     for _ in range(120):
@@ -60,9 +60,7 @@ def test_boxes_are_learnt_and_each_peak_gives_one(head):
         sum(losses(head, maps[0], [boxes(*truth)], bins=maps[1]).values()).backward()
         optimizer.step()
     frame = {"img_shape": (4 * SIDE,) * 2}
-    (found,) = head.predict_by_feat(
-        [maps[0].detach()], [maps[1].detach()], batch_img_metas=[frame], with_nms=False
-    )
+    (found,) = head.predict_by_feat([maps[0].detach()], [maps[1].detach()], batch_img_metas=[frame])
     assert sorted(found.bboxes.tolist()) == [pytest.approx(box, abs=0.5) for box in truth]
     assert found.scores.min() > 0.95
 
@@ -90,3 +88,13 @@ def test_either_head_starts_from_the_other_and_a_file_is_tested_with_its_own(sma
             file.load_network(model, "detector")  # frozen, its scores would mean something else
         tested = load_model(ours, file, Hardware("cpu", "fp32"))
         assert type(tested.detector.net.bbox_head) is type(trained.detector.net.bbox_head)
+
+
+def test_pos_weight_makes_the_background_count_more(head):
+    def gradient(weight):
+        head.train_cfg["pos_weight"], logits = weight, torch.zeros(SIDE, SIDE, requires_grad=True)
+        losses(head, logits, [boxes(CAR)])["loss_cls"].backward()
+        return logits.grad
+
+    ratio = gradient(0.25) / gradient(-1)
+    assert (ratio[10, 10], ratio[10, 12], ratio[20, 20]) == (1, 1, 4)

@@ -1,0 +1,33 @@
+import json
+
+import numpy as np
+import pytest
+
+from jsrdn.config.schema import DataSettings
+from jsrdn.datasets.generated import write_scenes
+from jsrdn.datasets.negatives import negatives_of
+from jsrdn.datasets.sources import read_sources
+from jsrdn.engine.mining import false_centres
+from jsrdn.errors import UserError
+from jsrdn.structures import box_centres
+
+
+def test_a_car_without_a_label_comes_back_as_a_hard_negative(shipped, tmp_path):
+    write_scenes(tmp_path, {"train": 1, "val": 1}, seed=7)
+    settings = DataSettings(root=str(tmp_path), gsd=0.2, crop=16, batch_size=1)
+    cars = box_centres(read_sources(settings, True).split("train")[0].objects.boxes)
+    loneliest = np.sort(np.linalg.norm(cars[:, None] - cars, axis=2))[:, 1].argmax()
+    content = json.loads((tmp_path / "train.json").read_text())
+    del content["annotations"][loneliest]
+    (tmp_path / "train.json").write_text(json.dumps(content))
+    found = false_centres(shipped, read_sources(settings, True).split("train"), 0.72)
+    (file := tmp_path / "negatives.txt").write_text(negatives_of(found).model_dump_json())
+    settings.hard_negatives = str(file)
+    (record,) = read_sources(settings, True).split("train")
+    nearest = np.linalg.norm(np.array(record.negatives)[:, None] - cars, axis=2).min(axis=0)
+    assert nearest[loneliest] < 2
+    assert np.delete(nearest, loneliest).min() > 10
+    for text, message in (("[", "Cannot read"), ('{"images": {"a/b.png": []}}', "names no training image")):
+        file.write_text(text)
+        with pytest.raises(UserError, match=message):
+            read_sources(settings, True)
