@@ -2,9 +2,7 @@
 _base_ = "../shipped.py"
 
 data = dict(
-    sources=dict(_delete_=True),  # --data is the one folder to score
-    hard_negatives=None,
-    resolutions=None,
+    resolutions=None,  # so that every image is reduced by the scale
     test_degrade=[
         dict(type="GaussianBlur", sigma_limit=(0.6, 0.6), blur_limit=(5, 5), p=1.0),  # LR pixels
         dict(type="GaussNoise", std_range=(0.015, 0.015), p=1.0),  # about 3.5 grey levels

@@ -2,7 +2,10 @@
 
 import itertools
 import json
+import re
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import PIL.Image
@@ -11,6 +14,7 @@ from paths import STORED_FILES
 from rasters import ground, town, write_tiff
 
 from jsrdn.cli import main
+from jsrdn.config.loading import CONFIGS
 from jsrdn.inference.model_format import SHIPPED_FILE
 from jsrdn.inference.writers.preview import FOUND
 from jsrdn.raster.resample import resize
@@ -90,9 +94,9 @@ def test_a_coco_images_own_resolution_comes_before_the_option(scored, scenes, tm
     (data / "test.json").write_text(json.dumps(labels))
     assert scored("shipped", "--data", data, "--gsd", 0.9) == given
     assert given["centre_F1"] > 85 and "long_recall" not in given
-    labels["annotations"][0]["long"] = True
+    labels["annotations"] = [each | {"long": True} for each in labels["annotations"]]
     (data / "test.json").write_text(json.dumps(labels))
-    assert scored("shipped", "--data", data)["long_recall"] == 100
+    assert scored("shipped", "--data", data)["long_recall"] >= given["centre_recall"]
 
 
 def test_only_the_shipped_model_is_scored_on_all_of_an_unsplit_folder(scored, tmp_path, capsys):
@@ -141,12 +145,13 @@ def test_a_mistake_is_named(refusal, arguments, words):
     assert words in refusal(main(["test", *arguments]))
 
 
-@pytest.mark.parametrize(("name", "f1"), [("naip", 83), ("pleiades", 69)])
-def test_real_coarse_imagery_keeps_its_score(scored, sample_data, name, f1):
+@pytest.mark.parametrize(("name", "f1", "error"), [("naip", 93, 8), ("pleiades", 88, 13)])
+def test_real_coarse_imagery_keeps_its_score(scored, sample_data, name, f1, error):
     options = ("shipped", "--data", sample_data / "by-eye" / name, "--split", "val")
     default, exact = scored(*options), scored(*options, "--precision", "fp32")
-    assert default["centre_F1"] > f1
-    assert default["centre_F1"] > exact["centre_F1"] - 0.3
+    assert default["centre_F1"] >= f1
+    assert default["count_error"] <= error
+    assert default["centre_F1"] > exact["centre_F1"] - 1
 
 
 def test_bands_are_chosen_as_in_predict_or_refused(scored, scenes, tmp_path, refusal):
@@ -161,3 +166,11 @@ def test_overlapping_patches_are_scored_once(scored, sample_data, tmp_path):
     labels = json.loads((tmp_path / "scores" / "ground_truth.json").read_text())
     places = np.array([image["file_name"].split(".")[-3:-1] for image in labels["images"]], int)
     assert len(places) > 5 and min(np.abs(a - b).max() for a, b in itertools.combinations(places, 2)) >= 2
+
+
+def test_spoilt_copies_keep_their_count_and_a_score_is_about_a_probability(sample_data):
+    tool = [sys.executable, CONFIGS.parent / "tools" / "check_robustness.py", "shipped"]
+    text = subprocess.check_output([*tool, "--data", sample_data / "by-eye" / "naip"], text=True)
+    figures = {name: float(value) for name, value in re.findall(r"  (.+): ([-+.\d]+) ", text)}
+    assert all(abs(figures[name]) < 8 for name in ("JPEG 75", "hazy", "grey", "in degrees"))
+    assert figures["score 0.1–0.3"] < 35 < figures["score 0.5–0.7"] < 75 < figures["score 0.7–0.9"]

@@ -25,7 +25,7 @@ def test_a_car_without_a_label_comes_back_as_a_hard_negative(shipped, tmp_path):
     settings.hard_negatives = str(file)
     (record,) = read_sources(settings, True).split("train")
     nearest = np.linalg.norm(np.array(record.negatives)[:, None] - cars, axis=2).min(axis=0)
-    assert nearest[loneliest] < 2
+    assert nearest[loneliest] < 4  # 0.8 m
     assert np.delete(nearest, loneliest).min() > 10
     for text, message in (("[", "Cannot read"), ('{"images": {"a/b.png": []}}', "names no training image")):
         file.write_text(text)

@@ -41,6 +41,7 @@ def test_every_view_puts_its_boxes_on_the_cars(shipped, tmp_path):
     assert share_matched(record.objects.boxes[~record.objects.crowd], cars[cars[:, 3] < 260]) > 0.8
     assert record.objects.crowd.any()
     assert scores[record.objects.crowd].max() <= 0.9 <= scores[~record.objects.crowd].min()
+    (tmp_path / "labels.json").unlink()
     with pytest.raises(UserError, match="states no resolution"):
         pseudo_labels(shipped, tmp_path, read(tmp_path).records, 1, Thresholds())
 

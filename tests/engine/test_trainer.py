@@ -33,12 +33,12 @@ LOSSES_LEFT_OUT = {
         [
             "jsrdn_fast.py",
             "shipped.py",
-            *(f"stages/{n}.py" for n in ("first", "second", "third")),
+            *(f"stages/{n}.py" for n in ("first", "second", "third", "last")),
             "protocols/degraded_test.py",
         ],
         SR_LOSSES - {"content"},
     ),
-    **dict.fromkeys(["finetune.py", "stages/teacher.py", "ablation/shipped_control.py"], SR_LOSSES),
+    **dict.fromkeys(["finetune.py", "stages/teacher.py", "stages/control.py"], SR_LOSSES),
     "baselines/srgan.py": {"image_consistency", "edge_consistency"},
     **{
         f"baselines/{name}.py": SR_LOSSES - {"content"}

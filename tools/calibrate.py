@@ -1,0 +1,51 @@
+#!/usr/bin/env python
+"""Rescales a GFL or CentreHead model's scores in its last layer (Platt scaling). Their order stays."""
+
+import argparse
+import copy
+import sys
+from pathlib import Path
+
+from scipy.special import expit, logit
+
+from jsrdn.errors import UserError
+from jsrdn.models.model_file import ModelFile
+
+LAYER = "detector.net.bbox_head.gfl_cls"
+
+
+def calibrate(args: argparse.Namespace) -> None:
+    file = ModelFile.read(args.model)
+    tensors, detector = file.weights, copy.deepcopy(file.description.detector)
+    if not detector or f"{LAYER}.bias" not in tensors:
+        raise UserError(f"{args.model} has neither GFL's head nor a CentreHead. Give a model that has.")
+    shift = float(logit(args.midpoint))
+    tensors[f"{LAYER}.weight"] = args.slope * tensors[f"{LAYER}.weight"].float()
+    tensors[f"{LAYER}.bias"] = args.slope * (tensors[f"{LAYER}.bias"] - shift)
+    # The floor moves with the scores, or AP would lose its weakest boxes.
+    floor = expit(args.slope * (logit(detector["test_cfg"]["score_thr"]) - shift))
+    detector["test_cfg"]["score_thr"] = max(0.01, round(float(floor), 2))
+    changes = {"detector": detector, "score_threshold": args.threshold, "training": None}
+    ModelFile(args.out, file.description.model_copy(update=changes), tensors).write()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--slope", type=float, required=True, help="above 1, scores move away from 0.5")
+    parser.add_argument("--midpoint", type=float, required=True, help="the score that becomes 0.5")
+    parser.add_argument("--threshold", type=float, default=0.5, help="of the new scores")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE")
+    args = parser.parse_args()
+    if args.out.exists():
+        parser.error(f"{args.out} exists. Choose another --out.")
+    if not (0 < args.slope <= 10 and 0 < args.midpoint < 1 and 0 < args.threshold < 1):
+        parser.error("Give a --slope above 0 and up to 10, and a --midpoint and --threshold between 0 and 1.")
+    try:
+        calibrate(args)
+    except UserError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()
