@@ -172,5 +172,5 @@ def test_spoilt_copies_keep_their_count_and_a_score_is_about_a_probability(sampl
     tool = [sys.executable, CONFIGS.parent / "tools" / "check_robustness.py", "shipped"]
     text = subprocess.check_output([*tool, "--data", sample_data / "by-eye" / "naip"], text=True)
     figures = {name: float(value) for name, value in re.findall(r"  (.+): ([-+.\d]+) ", text)}
-    assert all(abs(figures[name]) < 8 for name in ("JPEG 75", "hazy", "grey", "in degrees"))
-    assert figures["score 0.1–0.3"] < 35 < figures["score 0.5–0.7"] < 75 < figures["score 0.7–0.9"]
+    assert all(abs(figures[name]) < 8 for name in ("JPEG 75", "hazy", "grey", "dark", "16 bits"))
+    assert figures["score 0.1–0.3"] < 30 < 65 < figures["score 0.7–0.9"] < 95 < figures["score 0.9–1.0"]

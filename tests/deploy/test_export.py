@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -182,3 +184,13 @@ def test_a_model_file_cannot_ask_for_other_weights():
         "output_stride": 16,
     }
     assert sanitize_config({"options": options, "_scope_": "x"}, Path()) == {"options": {"output_stride": 16}}
+
+
+def test_calibration_moves_each_score_by_its_formula(shipped_in_torch, tmp_path):
+    tool = [sys.executable, CONFIGS.parent / "tools" / "calibrate.py", "shipped", "--slope", "0.5"]
+    subprocess.run([*tool, "--midpoint", "0.8", "--out", tmp_path / "m.safetensors"], check=True)
+    model, lr = jsrdn.load(tmp_path / "m.safetensors", precision="fp32"), town()[1]
+    before, after = shipped_in_torch.predict(lr, gsd=0.72, score=0.8), model.predict(lr, gsd=0.72)
+    np.testing.assert_allclose(after.boxes, before.boxes, atol=1e-3)
+    odds = np.sqrt(before.scores / (1 - before.scores) / 4)
+    np.testing.assert_allclose(after.scores, odds / (1 + odds), atol=1e-3)
