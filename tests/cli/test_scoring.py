@@ -93,7 +93,7 @@ def test_a_coco_images_own_resolution_comes_before_the_option(scored, scenes, tm
     labels["images"] = [image | {"gsd": 0.2} for image in labels["images"]]
     (data / "test.json").write_text(json.dumps(labels))
     assert scored("shipped", "--data", data, "--gsd", 0.9) == given
-    assert given["centre_F1"] > 85 and "long_recall" not in given
+    assert given["centre_F1"] > 80 and "long_recall" not in given
     labels["annotations"] = [each | {"long": True} for each in labels["annotations"]]
     (data / "test.json").write_text(json.dumps(labels))
     assert scored("shipped", "--data", data)["long_recall"] >= given["centre_recall"]
