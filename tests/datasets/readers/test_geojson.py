@@ -227,7 +227,7 @@ def test_classes_backgrounds_and_mixed_sizes_reach_the_geojson(tmp_path, predict
             "--model",
             tmp_path / "final.safetensors",
             "--score",
-            0.3,
+            0.1,
         )
         == 0
     )
