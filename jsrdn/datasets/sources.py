@@ -108,7 +108,7 @@ def _loosened(record: Record, metres: float) -> Record:
         raise UserError(f"{record.image.path} states no resolution, which box_margin needs. Give a gsd.")
     across, down = record.image.pixel_sides or (record.gsd, record.gsd)
     grown = record.objects.grown(metres / across, metres / down)
-    return replace(record, objects=grown[(grown.boxes[:, 2:] > grown.boxes[:, :2]).all(axis=1)])
+    return replace(record, objects=grown[(grown.boxes[:, 2:] - grown.boxes[:, :2]).min(axis=1) > 0])
 
 
 def _without_held_out_scenes(parts: dict[str, SplitData], findings: Findings) -> dict[str, SplitData]:
