@@ -151,7 +151,7 @@ def test_real_coarse_imagery_keeps_its_score(scored, sample_data, name, f1, erro
     default, exact = scored(*options), scored(*options, "--precision", "fp32")
     assert default["centre_F1"] >= f1
     assert default["count_error"] <= error
-    assert default["centre_F1"] > exact["centre_F1"] - 1
+    assert default["centre_F1"] > exact["centre_F1"] - 0.3
 
 
 def test_bands_are_chosen_as_in_predict_or_refused(scored, scenes, tmp_path, refusal):
