@@ -14,7 +14,7 @@ from jsrdn.config.schema import DataSource, SensorSettings
 from jsrdn.datasets.checks.findings import Findings
 from jsrdn.datasets.readers import read_folder
 from jsrdn.datasets.records import Record
-from jsrdn.datasets.transforms.sensor import Sensor
+from jsrdn.datasets.transforms.sensor import sensed
 from jsrdn.errors import UserError
 from jsrdn.raster.resample import resize
 from jsrdn.structures import Window, as_uint8, box_centres
@@ -32,7 +32,7 @@ def _records(root: Path) -> list[Record]:
 
 def _crops(records: list[Record], gsd: float, settings: SensorSettings | None) -> list[np.ndarray]:
     """Each around an object, so that the sets show like ground. A `gsd` of 0 keeps the pixels."""
-    rng, sensor, crops = np.random.default_rng(0), Sensor(settings), []
+    rng, crops = np.random.default_rng(0), []
     for index in rng.integers(len(records), size=CROPS):
         record = records[index]
         side = round(SIDE * gsd / record.gsd) if gsd and record.gsd else SIDE
@@ -40,7 +40,9 @@ def _crops(records: list[Record], gsd: float, settings: SensorSettings | None) -
         x, y = corner.clip(0, np.subtract(record.bounds[2:], side).clip(0)).astype(int).tolist()
         window = Window(x, y, side, side)
         boxes = record.objects.clipped(window).shifted(-x, -y).boxes
-        crops.append(sensor(as_uint8(record.read(window, 1)[0]), SIDE, boxes, rng))
+        crops.append(
+            resize(sensed(as_uint8(record.read(window, 1)[0]), SIDE, boxes, settings, rng), (SIDE, SIDE))
+        )
     return crops
 
 

@@ -101,6 +101,9 @@ class Effect(Section):
         return self
 
 
+MAX_LATITUDE = 85
+
+
 class SensorSettings(Section):
     """Lengths are in LR pixels."""
 
@@ -110,10 +113,18 @@ class SensorSettings(Section):
     oversampling: Effect | None = None  # how much larger the sensor's pixels are: 0.4 is 40%
     fringes: Effect | None = None  # how far an object moves between bands
     colour_blur: Effect | None = None  # a Gaussian's sigma
+    tint: Effect | None = None  # how unequally the bands get the fine detail
     noise: Effect | None = None  # its standard deviation, as a share of the value range
     sharpening: Effect | None = None  # the amount of an unsharp mask
     regridding: Effect | None = None  # how much finer the grid of a nearest-neighbour copy is
+    degrees: Effect | None = None  # the latitude of a copy in geographic coordinates
     jpeg: Effect | None = None  # the quality
+
+    @model_validator(mode="after")
+    def _check_latitude(self) -> Self:
+        if self.degrees and self.degrees.high > MAX_LATITUDE:
+            raise ValueError(f"degrees is a latitude, of at most {MAX_LATITUDE}")
+        return self
 
 
 class Source(Section):

@@ -24,14 +24,23 @@ class CropPlan(NamedTuple):
         self, seen: np.ndarray, pixels: np.ndarray, valid: np.ndarray, objects: Objects, scale: int
     ) -> Sample:
         """From the model's input, and the crop with its mask and objects in the record's pixels."""
-        side = self.input_side * scale if self.through_sr else self.detector_side or self.side
-        if side != self.side:
-            pixels, objects = resize(pixels, (side, side)), objects.scaled(side / self.side, side / self.side)
-            valid = np.asarray(Image.fromarray(valid).resize((side, side)))
+        if not self.through_sr:
+            height = width = self.detector_side or self.side
+        else:
+            # Only a route makes the SR image of a copy in degrees square again.
+            if self.detector_side is None and seen.shape[0] != seen.shape[1]:
+                seen = resize(seen, (self.input_side, self.input_side))
+            height, width = (side * scale for side in seen.shape[:2])
+        if (height, width) != valid.shape:
+            pixels, objects = (
+                resize(pixels, (height, width)),
+                objects.scaled(width / self.side, height / self.side),
+            )
+            valid = np.asarray(Image.fromarray(valid).resize((width, height)))
         if self.through_sr:
             return Sample(seen, pixels, valid, objects, None, self.real_hr, detector_side=self.detector_side)
         return Sample(
-            reduce(pixels, scale), pixels, valid, objects, resize(seen, (side, side)), real_hr=False
+            reduce(pixels, scale), pixels, valid, objects, resize(seen, (height, width)), real_hr=False
         )
 
 

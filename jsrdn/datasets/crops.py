@@ -12,7 +12,7 @@ from jsrdn.datasets.inputs import evened
 from jsrdn.datasets.records import Record
 from jsrdn.datasets.transforms.augment import Degradation, PairedAugmentation
 from jsrdn.datasets.transforms.corruption import corrupted
-from jsrdn.datasets.transforms.sensor import Sensor
+from jsrdn.datasets.transforms.sensor import sensed
 from jsrdn.raster.resample import resize
 from jsrdn.structures import Bands, Sample, Window, as_uint8
 
@@ -33,7 +33,7 @@ class _Pool:
         self.resolutions = settings.resolutions
         if self.resolutions and source and source.inputs:
             self.resolutions = self.resolutions.model_copy(update={"inputs": source.inputs})
-        self.sensor = Sensor((source and source.sensor) or settings.sensor)
+        self.sensor = (source and source.sensor) or settings.sensor
         self.object_totals = np.cumsum([len(self._targets(record)) for record in records])
         self.labelled = source.boxes if source else bool(self.object_totals[-1])
         self._negatives = [(record, point) for record in records for point in record.negatives]
@@ -107,7 +107,7 @@ class RandomCrops(Dataset[Sample]):
             middle = crop._replace(x=surround, y=surround)
             objects = objects.clipped(middle, self.settings.min_visible).shifted(-surround, -surround)
         if lr is None:
-            lr = pool.sensor(hr, plan.input_side, objects.boxes[~objects.crowd], rng)
+            lr = sensed(hr, plan.input_side, objects.boxes[~objects.crowd], pool.sensor, rng)
         sample = plan.sample(self.degrade(lr, rng), hr, valid, objects, self.scale)
         sample = replace(sample, labelled=pool.labelled)
         if self.settings.direct and rng.random() < self.settings.direct:

@@ -20,7 +20,7 @@ from jsrdn.errors import UserError
 from jsrdn.models.losses import ImageLoss, WassersteinLoss
 from jsrdn.models.sr.base import SROutput
 from jsrdn.models.sr_detector import SRDetector
-from jsrdn.models.tensors import resize_squares, to_tensor
+from jsrdn.models.tensors import resize_to_square, to_tensor
 from jsrdn.registry import build, with_bands
 from jsrdn.structures import Sample
 
@@ -145,7 +145,7 @@ class Trainer(BaseModel):
         groups = defaultdict(list)
         for index, sample in enumerate(batch):
             if sample.real_hr or (self.joint and sample.direct is None):
-                groups[not sample.real_hr, len(sample.lr)].append(index)
+                groups[not sample.real_hr, sample.lr.shape].append(index)
         return [groups[key] for key in sorted(groups)] or [[0]]
 
     def _image_losses(self, output: SROutput, samples: Sequence[Sample]) -> dict[str, Tensor]:
@@ -162,14 +162,14 @@ class Trainer(BaseModel):
         """`sr` has the SR image of each sample that needs one."""
         detector, side = self.deployed.detector, batch[0].detector_side or len(batch[0].hr)
         assert detector is not None
-        objects = [sample.objects.scaled(*[side / len(sample.hr)] * 2) for sample in batch]
+        objects = [sample.objects.scaled(*np.divide(side, sample.hr.shape[1::-1])) for sample in batch]
 
         def stacked(images: Sequence[Any]) -> Tensor:
             tensors = (
                 each if isinstance(each, Tensor) else to_tensor([each], self.hardware.device)[0]
                 for each in images
             )
-            resized = torch.stack([resize_squares(each, side) for each in tensors])
+            resized = torch.stack([resize_to_square(each, side) for each in tensors])
             return resized.contiguous(memory_format=torch.channels_last)
 
         hr = [sample.hr for sample in batch]

@@ -28,13 +28,15 @@ def enlarge(lr: Tensor, scale: int) -> Tensor:
     return F.interpolate(lr, scale_factor=scale, mode="bicubic")
 
 
-def resize_squares(images: Tensor, side: int) -> Tensor:
+def resize_to_square(images: Tensor, side: int) -> Tensor:
     """`raster.resample.resize` with a gradient. As two products it is faster than torch's antialiasing."""
-    if images.shape[-1] == side:
+    if images.shape[-2:] == (side, side):
         return images
-    weights = torch.from_numpy(_resize_weights(images.shape[-1], side)).to(images.device)
+    down, across = (
+        torch.from_numpy(_resize_weights(old, side)).to(images.device) for old in images.shape[-2:]
+    )
     with torch.autocast(images.device.type, enabled=False):
-        return weights @ images @ weights.T
+        return down @ images @ across.T
 
 
 @cache

@@ -1,5 +1,7 @@
 """A sensor model: LR from a finer image, as optics, a detector array and a provider's processing make it."""
 
+import math
+
 import cv2
 import numpy as np
 from PIL import Image
@@ -12,45 +14,61 @@ GAMMA = 2.2
 KNEE = 0.6  # of white, in linear light: above it, a photograph has compressed or clipped the highlights
 OWN_BLUR = 0.35  # what a real image has already, in its own pixels
 MOVING = 0.4  # the share of the objects that move, in a crop that has fringes
+TINT_REACH = 3.0  # pixels: detail is what a Gaussian of this sigma removes
 JPEG_BLOCK = 16
+NEAREST = 0.75  # the share of reprojections that use gdalwarp's default kernel
 
 
-class Sensor:
-    def __init__(self, settings: SensorSettings | None) -> None:
-        self.settings = settings
+def sensed(
+    pixels: np.ndarray,
+    side: int,
+    boxes: np.ndarray,
+    settings: SensorSettings | None,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """A square image as `side` pixels, in the same type. A copy in degrees is wider and less high.
 
-    def __call__(
-        self, pixels: np.ndarray, side: int, boxes: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray:
-        """A square image as `side` pixels, in the same type. `boxes` are the objects that may be moving."""
-        settings = self.settings
-        if settings is None or rng.random() < settings.clean:
-            return resize(pixels, (side, side))
+    `boxes` are the objects that may be moving.
+    """
+    if settings is None or rng.random() < settings.clean:
+        return resize(pixels, (side, side))
+    bands = pixels.shape[2]
+    if (pixels == pixels[..., :1]).all():  # a grey image has one band, so its noise has no colour
+        return _with_effects(pixels[..., :1], side, boxes, settings, rng).repeat(bands, axis=2)
+    return _with_effects(pixels, side, boxes, settings, rng)
 
-        def draw(effect: Effect | None) -> float:
-            return rng.uniform(effect.low, effect.high) if effect and rng.random() < effect.p else 0.0
 
-        sampled = max(1, round(side / (1 + draw(settings.oversampling))))
-        blur = draw(settings.blur) * len(pixels) / side
-        # 8-bit pictures are gamma-encoded, and deeper data is mostly linear in light.
-        bloom = draw(settings.bloom) if pixels.dtype == np.uint8 else 0.0
-        image = _exposed(as_float(pixels), sampled, blur, bloom)
-        if lag := draw(settings.fringes):
-            moving = boxes[rng.random(len(boxes)) < MOVING] * sampled / len(pixels)
-            image = _with_fringes(image, moving, lag * sampled / side, rng)
-        if sigma := draw(settings.colour_blur):
-            image = _with_colour_of(image, _blurred(image, sigma * sampled / side))
-        if sigma := draw(settings.noise):
-            image = image + sigma * _noise(image.shape, rng)
-        if amount := draw(settings.sharpening):
-            image = image + amount * (image - _blurred(image, rng.uniform(0.6, 1.2)))
-        image = resize(image, (side, side))
-        if finer := draw(settings.regridding):
-            image = _regridded(image, finer, rng)
-        if pixels.dtype != np.uint8:
-            return image
-        quality = draw(settings.jpeg)
-        return _as_jpeg(as_uint8(image), round(quality), rng) if quality else as_uint8(image)
+def _with_effects(
+    pixels: np.ndarray, side: int, boxes: np.ndarray, settings: SensorSettings, rng: np.random.Generator
+) -> np.ndarray:
+    def draw(effect: Effect | None) -> float:
+        return rng.uniform(effect.low, effect.high) if effect and rng.random() < effect.p else 0.0
+
+    sampled = max(1, round(side / (1 + draw(settings.oversampling))))
+    blur = draw(settings.blur) * len(pixels) / side
+    # 8-bit pictures are gamma-encoded, and deeper data is mostly linear in light.
+    bloom = draw(settings.bloom) if pixels.dtype == np.uint8 else 0.0
+    image = _exposed(as_float(pixels), sampled, blur, bloom)
+    if lag := draw(settings.fringes):
+        moving = boxes[rng.random(len(boxes)) < MOVING] * sampled / len(pixels)
+        image = _with_fringes(image, moving, lag * sampled / side, rng)
+    if sigma := draw(settings.colour_blur):
+        image = _with_colour_of(image, _blurred(image, sigma * sampled / side))
+    if spread := draw(settings.tint):
+        image = _tinted(image, spread, TINT_REACH * sampled / side, rng)
+    if sigma := draw(settings.noise):
+        image = image + sigma * _noise(image.shape, rng)
+    if amount := draw(settings.sharpening):
+        image = image + amount * (image - _blurred(image, rng.uniform(0.6, 1.2)))
+    image = resize(image, (side, side))
+    if finer := draw(settings.regridding):
+        image = _regridded(image, finer, rng)
+    if latitude := draw(settings.degrees):
+        image = _in_degrees(image, latitude, rng)
+    if pixels.dtype != np.uint8:
+        return image
+    quality = draw(settings.jpeg)
+    return _as_jpeg(as_uint8(image), round(quality), rng) if quality else as_uint8(image)
 
 
 def _blurred(image: np.ndarray, sigma: float) -> np.ndarray:
@@ -70,6 +88,13 @@ def _exposed(image: np.ndarray, side: int, blur: float, bloom: float) -> np.ndar
 def _with_colour_of(image: np.ndarray, colour: np.ndarray) -> np.ndarray:
     """Pansharpening: the brightness of one image, and the colour of another."""
     return colour + (image - colour).mean(axis=2, keepdims=True)
+
+
+def _tinted(image: np.ndarray, spread: float, sigma: float, rng: np.random.Generator) -> np.ndarray:
+    """Pansharpening adds the detail to each band with its own gain, so a black car may come out green."""
+    gains = spread * rng.standard_normal(image.shape[2], np.float32)
+    grey = image.mean(axis=2, keepdims=True)
+    return image + (gains - gains.mean()) * (grey - _blurred(grey, sigma))
 
 
 def _with_fringes(image: np.ndarray, boxes: np.ndarray, lag: float, rng: np.random.Generator) -> np.ndarray:
@@ -98,6 +123,16 @@ def _regridded(image: np.ndarray, finer: float, rng: np.random.Generator) -> np.
     """Reprojecting by nearest neighbour repeats some rows and columns, which makes edges ragged."""
     height, width = (round(len(image) * (1 + finer * rng.random())) for _ in range(2))
     return resize(resize(image, (height, width), kernel=Image.Resampling.NEAREST), image.shape[:2])
+
+
+def _in_degrees(image: np.ndarray, latitude: float, rng: np.random.Generator) -> np.ndarray:
+    """gdalwarp keeps the number of pixels on the diagonal, so it drops rows and repeats columns."""
+    stretch = np.array([1, 1 / math.cos(math.radians(latitude))])
+    height, width = np.maximum(1, np.round(image.shape[:2] * stretch / np.sqrt(np.mean(stretch**2)))).astype(
+        int
+    )
+    kernel = Image.Resampling.NEAREST if rng.random() < NEAREST else Image.Resampling.BILINEAR
+    return resize(image, (height, width), kernel=kernel)
 
 
 def _as_jpeg(pixels: np.ndarray, quality: int, rng: np.random.Generator) -> np.ndarray:

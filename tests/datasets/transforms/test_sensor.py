@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from jsrdn.config.loading import CONFIGS, load_settings
 from jsrdn.config.schema import SensorSettings
-from jsrdn.datasets.transforms.sensor import OWN_BLUR, Sensor
+from jsrdn.datasets.transforms.sensor import OWN_BLUR, sensed
 from jsrdn.raster.resample import reduce
 from tests.support.rasters import town
 
@@ -17,7 +17,7 @@ SHIPPED = load_settings(CONFIGS / "shipped.py").data.sensor
 
 def seen(hr, boxes=NO_BOXES, seed=0, **effects):
     settings = SensorSettings(**{name: dict(p=1, low=value, high=value) for name, value in effects.items()})
-    return Sensor(settings)(hr, len(hr) // 4, boxes, np.random.default_rng(seed))
+    return sensed(hr, len(hr) // 4, boxes, settings, np.random.default_rng(seed))
 
 
 def spot(level=255, ground=60, colour=(1, 1, 1)):
@@ -28,7 +28,7 @@ def spot(level=255, ground=60, colour=(1, 1, 1)):
 
 def test_without_effects_it_is_the_usual_reduction():
     hr = town()[0]
-    assert np.array_equal(Sensor(None)(hr, 96, NO_BOXES, None), reduce(hr, 4))
+    assert np.array_equal(sensed(hr, 96, NO_BOXES, None, None), reduce(hr, 4))
     assert np.abs(seen(hr).astype(int) - reduce(hr, 4)).max() <= 1
 
 
@@ -93,7 +93,7 @@ def test_no_effect_moves_the_image_or_changes_its_type(dtype, bands):
     hr = spot(180)[..., :1].repeat(bands, 2)
     hr, centres = hr if dtype == np.uint8 else hr / np.float32(255), []
     for seed in range(60):
-        lr = Sensor(SHIPPED)(hr, 40, np.array([[64.0, 72, 96, 88]]), np.random.default_rng(seed))
+        lr = sensed(hr, 40, np.array([[64.0, 72, 96, 88]]), SHIPPED, np.random.default_rng(seed))
         assert (lr.shape, lr.dtype) == ((40, 40, bands), dtype)
         grey = lr.mean(axis=2)
         centres.append(ndimage.center_of_mass((grey - np.median(grey) - np.ptp(grey) / 5).clip(0)))

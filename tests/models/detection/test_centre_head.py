@@ -10,7 +10,7 @@ from jsrdn.models.detection import DetectorBridge
 from jsrdn.models.detection.centre_head import RADIUS, centre_targets
 from jsrdn.models.model_file import ModelFile, describe
 from jsrdn.models.sr_detector import SRDetector
-from jsrdn.models.tensors import resize_squares, to_tensor
+from jsrdn.models.tensors import resize_to_square, to_tensor
 from jsrdn.raster.resample import resize
 
 CAR, SIDE = [28.0, 34, 52, 46], 24  # its centre is that of cell 10, 10
@@ -74,7 +74,7 @@ def test_a_crop_without_objects_has_finite_losses(head):
 @pytest.mark.parametrize("side", [30, 75])
 def test_training_resizes_for_the_detector_as_prediction_does(rng, side):
     image = rng.random((48, 48, 3), np.float32)
-    ours = resize_squares(to_tensor([image]), side)[0].permute(1, 2, 0)
+    ours = resize_to_square(to_tensor([image]), side)[0].permute(1, 2, 0)
     np.testing.assert_allclose(ours, resize(image, (side, side)), atol=1e-5)
 
 

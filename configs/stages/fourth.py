@@ -1,4 +1,4 @@
-# The shipped model's last stage. The model card has the commands.
+# The shipped model's fourth stage: softer satellite imagery, and tighter boxes.
 _base_ = "third.py"
 
 model = dict(detector=dict(train_cfg=dict(pos_weight=0.8), test_cfg=dict(nms=dict(iou_threshold=0.45))))
