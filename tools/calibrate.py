@@ -1,5 +1,5 @@
 #!/usr/bin/env python
-"""Rescales a GFL or CentreHead model's scores in its last layer (Platt scaling). Their order stays."""
+"""Rescales a GFL or CentreHead model's scores in its last layer (Platt scaling)."""
 
 import argparse
 import copy
@@ -8,6 +8,8 @@ from pathlib import Path
 
 from scipy.special import expit, logit
 
+from jsrdn.cli import exit_status
+from jsrdn.cli.arguments import new_path
 from jsrdn.errors import UserError
 from jsrdn.models.model_file import ModelFile
 
@@ -35,16 +37,11 @@ def main() -> None:
     parser.add_argument("--slope", type=float, required=True, help="above 1, scores move away from 0.5")
     parser.add_argument("--midpoint", type=float, required=True, help="the score that becomes 0.5")
     parser.add_argument("--threshold", type=float, default=0.5, help="of the new scores")
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE")
+    parser.add_argument("--out", type=new_path, required=True, metavar="FILE")
     args = parser.parse_args()
-    if args.out.exists():
-        parser.error(f"{args.out} exists. Choose another --out.")
     if not (0 < args.slope <= 10 and 0 < args.midpoint < 1 and 0 < args.threshold < 1):
         parser.error("Give a --slope above 0 and up to 10, and a --midpoint and --threshold between 0 and 1.")
-    try:
-        calibrate(args)
-    except UserError as error:
-        sys.exit(str(error))
+    sys.exit(exit_status(calibrate, args))
 
 
 if __name__ == "__main__":

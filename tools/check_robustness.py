@@ -15,6 +15,8 @@ from PIL import Image
 from rasterio.vrt import WarpedVRT
 
 from jsrdn import load
+from jsrdn.cli import exit_status
+from jsrdn.cli.arguments import positive_float
 from jsrdn.config.schema import DataSource
 from jsrdn.datasets.checks.findings import Findings
 from jsrdn.datasets.inputs import model_input
@@ -98,15 +100,11 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("--data", required=True, metavar="DIR")
     parser.add_argument("--split", default="val")
-    parser.add_argument("--gsd", type=float, metavar="M", help="metres a pixel, if the data doesn't say it")
+    parser.add_argument(
+        "--gsd", type=positive_float, metavar="M", help="metres a pixel, if the data doesn't say it"
+    )
     parser.add_argument("--reduce", type=int, default=1, choices=range(1, 9), help="reduce each image first")
-    args = parser.parse_args()
-    if args.gsd is not None and not args.gsd > 0:
-        parser.error("Give a --gsd above 0.")
-    try:
-        check(args)
-    except UserError as error:
-        sys.exit(str(error))
+    sys.exit(exit_status(check, parser.parse_args()))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ import numpy as np
 from PIL import Image
 from scipy.signal.windows import hann
 
+from jsrdn.cli import exit_status
+from jsrdn.cli.arguments import new_path, positive_float
 from jsrdn.config.loading import load_settings
 from jsrdn.config.schema import DataSource, SensorSettings
 from jsrdn.datasets.checks.findings import Findings
@@ -77,15 +79,11 @@ def main() -> None:
     parser.add_argument("config", type=Path)
     parser.add_argument("fine", type=Path, help="labelled 8-bit imagery for the sensor model to reduce")
     parser.add_argument("real", type=Path, nargs="+", help="labelled 8-bit imagery of real coarse sensors")
-    parser.add_argument("--gsd", type=float, default=0.55, metavar="M", help="metres a pixel to reduce to")
-    parser.add_argument("--picture", type=Path, metavar="FILE", help="a PNG, with a row for each line")
-    args = parser.parse_args()
-    if args.picture and args.picture.exists():
-        parser.error(f"{args.picture} exists. Choose another --picture.")
-    try:
-        compare(args)
-    except UserError as error:
-        sys.exit(str(error))
+    parser.add_argument(
+        "--gsd", type=positive_float, default=0.55, metavar="M", help="metres a pixel to reduce to"
+    )
+    parser.add_argument("--picture", type=new_path, metavar="FILE", help="a PNG, with a row for each line")
+    sys.exit(exit_status(compare, parser.parse_args()))
 
 
 if __name__ == "__main__":

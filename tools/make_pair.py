@@ -11,6 +11,7 @@ import rasterio
 from rasterio import Affine
 from rasterio.warp import Resampling, calculate_default_transform, reproject
 
+from jsrdn.cli.arguments import new_path
 from jsrdn.raster.image import Image
 from jsrdn.raster.resample import fill_holes, reduce, reduce_mask
 
@@ -53,14 +54,12 @@ def make_pair(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rasters", type=Path, nargs="+")
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--out", type=new_path, required=True, metavar="DIR")
     parser.add_argument("--scale", type=int, default=4)
     parser.add_argument("--shift", type=float, nargs=2, default=(0, 0), help="LR pixels right and down")
     parser.add_argument("--crs", help="LR's, such as EPSG:3857 (default: the raster's)")
     parser.add_argument("--gain", type=float, nargs="+", default=[1], help="one, or one for each band")
     args = parser.parse_args()
-    if args.out.exists():
-        parser.error(f"{args.out} exists. Choose another --out.")
     for source in args.rasters:
         make_pair(source, args.out, args.scale, args.shift, args.crs, args.gain)
 

@@ -7,12 +7,13 @@ import sys
 from pathlib import Path
 
 from jsrdn import load
+from jsrdn.cli import exit_status
+from jsrdn.cli.arguments import new_path, positive_float
 from jsrdn.cli.progress import TerminalProgress
 from jsrdn.config.schema import DataSource
 from jsrdn.datasets.checks.findings import Findings
 from jsrdn.datasets.readers import read_folder
 from jsrdn.engine.pseudo_labels import VIEWS, Thresholds, pseudo_labels, without_held_out
-from jsrdn.errors import UserError
 from jsrdn.utils.files import atomic_write
 
 
@@ -25,7 +26,6 @@ def label(args: argparse.Namespace) -> None:
     with TerminalProgress() as progress:
         thresholds = Thresholds(args.sure, args.unsure)
         content = pseudo_labels(model, data.root, records, args.views, thresholds, progress)
-    args.out.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(args.out) as partial:
         partial.write_text(json.dumps(content, separators=(",", ":")) + "\n", encoding="utf-8")
     unsure = sum("iscrowd" in each for each in content["annotations"])
@@ -40,8 +40,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("images", type=Path, help="a folder")
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the COCO file to write")
-    parser.add_argument("--gsd", type=float, metavar="M", help="metres a pixel, if the files don't say it")
+    parser.add_argument("--out", type=new_path, required=True, metavar="FILE", help="the COCO file to write")
+    parser.add_argument(
+        "--gsd", type=positive_float, metavar="M", help="metres a pixel, if the files don't say it"
+    )
     parser.add_argument(
         "--held-out",
         type=Path,
@@ -61,14 +63,9 @@ def main() -> None:
     parser.add_argument("--unsure", type=float, default=usual.unsure, help="the lowest score of a crowd box")
     parser.add_argument("--precision", default="auto", choices=("auto", "fp32", "bf16"))
     args = parser.parse_args()
-    if args.out.exists():
-        parser.error(f"{args.out} exists. Choose another --out.")
-    if not 0 < args.unsure <= args.sure <= 1 or not (args.gsd is None or args.gsd > 0):
-        parser.error("Give 0 < --unsure <= --sure <= 1, and a --gsd above 0.")
-    try:
-        label(args)
-    except UserError as error:
-        sys.exit(str(error))
+    if not 0 < args.unsure <= args.sure <= 1:
+        parser.error("Give 0 < --unsure <= --sure <= 1.")
+    sys.exit(exit_status(label, args))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,8 @@ import importlib
 import io
 import signal
 import sys
-from collections.abc import Sequence
+from argparse import Namespace
+from collections.abc import Callable, Sequence
 
 from jsrdn.cli.arguments import build_parser
 from jsrdn.errors import UserError, format_error
@@ -16,14 +17,23 @@ SIGNALLED = 128  # plus the signal's number, as shells report it
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = build_parser().parse_args(argv)
+    return exit_status(_run_command, build_parser().parse_args(argv))
+
+
+def _run_command(args: Namespace) -> None:
+    if is_distributed() and args.command not in SHARED_AMONG_PROCESSES:
+        raise UserError(f"'{args.command}' runs in one process. Start it without torchrun.")
+    with needs_train_extra(f"'{args.command}'"):
+        importlib.import_module(f"jsrdn.cli.{args.command.replace('-', '_')}").run(args)
+
+
+def exit_status(run: Callable[[Namespace], None], args: Namespace) -> int:
+    """Runs a command or a tool. What a user can mend is printed without a traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a log's encoding may lack a file name's letters
     try:
-        if is_distributed() and args.command not in SHARED_AMONG_PROCESSES:
-            raise UserError(f"'{args.command}' runs in one process. Start it without torchrun.")
-        with raise_on_signals(), needs_train_extra(f"'{args.command}'"):
-            importlib.import_module(f"jsrdn.cli.{args.command.replace('-', '_')}").run(args)
+        with raise_on_signals():
+            run(args)
     except (UserError, OSError) as error:
         print(f"jsrdn: {format_error(error)}", file=sys.stderr)
         return 2

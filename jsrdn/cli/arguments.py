@@ -1,6 +1,7 @@
 """Every command's arguments. Nothing heavy is imported here, so that help is quick."""
 
 import argparse
+import math
 from pathlib import Path
 from typing import Any, get_args
 
@@ -15,6 +16,18 @@ def positive_int(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"needs a whole number from 1 up, not {text!r}")
     return int(text)
+
+
+def positive_float(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"needs a number above 0, not {text!r}")
+    return float(text)
+
+
+def new_path(text: str) -> Path:
+    if Path(text).exists():
+        raise argparse.ArgumentTypeError(f"{text} exists. Choose another name.")
+    return Path(text)
 
 
 def _band_numbers(text: str) -> list[int]:

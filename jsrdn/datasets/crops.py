@@ -76,9 +76,8 @@ class RandomCrops(Dataset[Sample]):
         shares = np.array([source.share if source else 1 for source in sources.values()])
         self._shares = shares / shares.sum()
         self._evens = settings.values_for(any(pool.object_totals[-1] for pool in self._pools)) == "evened"
-        self._evened: dict[
-            object, Bands
-        ] = {}  # measured when first drawn, so that a large set starts at once
+        # Measured when first drawn, so that a large set starts at once.
+        self._evened: dict[object, Bands] = {}
         for record in records:
             record.prepare(scale)
 

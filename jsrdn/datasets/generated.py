@@ -193,9 +193,8 @@ def with_sea(
     waves = cv2.GaussianBlur(rng.normal(size=picture.shape), (0, 0), across, sigmaY=down)
     waves = waves + rng.uniform(0, 3) * waves[..., :1]  # mostly brightness, with some colour
     water = rng.uniform((15, 30, 35), (50, 75, 85)) + rng.uniform(3, 12) * waves / waves.std()
-    return np.vstack([picture[:shore], water[shore:].clip(0, 255).astype(np.uint8)]), boxes[
-        boxes[:, 3] <= shore
-    ]
+    coast = np.vstack([picture[:shore], water[shore:].clip(0, 255).astype(np.uint8)])
+    return coast, boxes[boxes[:, 3] <= shore]
 
 
 def write_scenes(
@@ -207,9 +206,8 @@ def write_scenes(
         images: list[dict[str, Any]] = []
         annotations: list[dict[str, Any]] = []
         for number in range(1, count + 1):
-            picture, boxes = draw_scene(
-                rng := np.random.default_rng([seed, SPLITS.index(split), number]), size
-            )
+            rng = np.random.default_rng([seed, SPLITS.index(split), number])
+            picture, boxes = draw_scene(rng, size)
             if number <= seas:
                 picture, boxes = with_sea(picture, boxes, rng)
             name = f"images/{split}_{number:03d}.png"

@@ -1,5 +1,6 @@
 """A file of hard negatives: where a model took something for an object, in images of any layout."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -11,24 +12,24 @@ from pydantic import BaseModel, ValidationError
 from jsrdn.config.schema import Share
 from jsrdn.datasets.records import Record, SplitData
 from jsrdn.errors import UserError, first_line
+from jsrdn.utils.files import path_ends
 
 
 class Negatives(BaseModel):
     version: Literal[1] = 1
-    # By the names of its folder and file, an image's points, in shares of its sides.
+    # By the end of its path, an image's points, in shares of its sides.
     images: dict[str, list[tuple[Share, Share]]]
 
 
-def _key(record: Record) -> str:
-    return f"{record.image.path.parent.name}/{record.image.path.name}"
-
-
-def negatives_of(found: Iterable[tuple[Record, np.ndarray]]) -> Negatives:
+def negatives_of(found: Iterable[tuple[Record, np.ndarray]], root: Path) -> Negatives:
     """From points in each record's pixels."""
     images: dict[str, list[tuple[float, float]]] = {}
     for record, points in found:
+        # From the root, since two sources may each have an images/1.jpg.
+        parts = Path(os.path.relpath(record.image.path, root)).parts
+        key = "/".join(part for part in parts if part != os.pardir)
         for x, y in (points / record.image.bounds[2:]).clip(0, 1).round(3).tolist():
-            images.setdefault(_key(record), []).append((x, y))
+            images.setdefault(key, []).append((x, y))
     return Negatives(images=images)
 
 
@@ -39,12 +40,16 @@ def with_negatives(data: SplitData, path: Path) -> SplitData:
         raise UserError(
             f"Cannot read data.hard_negatives, {path}: {first_line(error)}. Make it with mine_negatives.py."
         ) from error
-    if images and not any(_key(record) in images for record in data.split("train")):
+
+    def points_of(record: Record) -> list[tuple[float, float]] | None:
+        return next((images[end] for end in path_ends(record.image.path) if end in images), None)
+
+    if images and all(points_of(record) is None for record in data.split("train")):
         raise UserError(f"{path} names no training image of {data.root}. Mine it again with this config.")
 
     def with_own(record: Record) -> Record:
         width, height = record.image.bounds[2:]
-        more = ((x * width, y * height) for x, y in images.get(_key(record), []))
+        more = ((x * width, y * height) for x, y in points_of(record) or [])
         return replace(record, negatives=(*record.negatives, *more))
 
     return data.mapped(with_own)

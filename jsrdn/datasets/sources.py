@@ -13,12 +13,12 @@ from jsrdn.datasets.bands import measure_bands
 from jsrdn.datasets.checks.findings import Findings
 from jsrdn.datasets.checks.leaks import refuse_repeats, refuse_shared_scenes, without_leaks
 from jsrdn.datasets.negatives import with_negatives
-from jsrdn.datasets.readers import read_data, read_folder, split_data
-from jsrdn.datasets.readers.layers import LAYOUTS as VECTOR_LAYOUTS
+from jsrdn.datasets.readers import read_data, read_folder, split_data, with_measured_bands
 from jsrdn.datasets.records import SPLITS, Record, SplitData
 from jsrdn.datasets.transforms.resampling import for_resolutions, resampled
 from jsrdn.errors import UserError
 from jsrdn.structures import Objects
+from jsrdn.utils.files import path_ends
 
 
 def read_sources(settings: DataSettings, needs_boxes: bool, findings: Findings | None = None) -> SplitData:
@@ -33,7 +33,13 @@ def _read_joined(settings: DataSettings, needs_boxes: bool, findings: Findings) 
     if settings.overfit:
         raise UserError("data.overfit takes one folder as it is. Remove data.sources and data.resolutions.")
     sources = settings.used_sources or {"": Source(root="", share=1, boxes=needs_boxes)}
-    parts = {name: _read_source(name, source, settings, findings) for name, source in sources.items()}
+    folders: dict[object, SplitData] = {}  # several sources may read one
+    parts = {}
+    for name, source in sources.items():
+        folder, labels = _folder_of(source, settings), Path(source.labels) if source.labels else None
+        if (key := (folder.model_dump_json(), source.boxes, labels)) not in folders:
+            folders[key] = read_folder(folder, source.boxes, findings, labels)
+        parts[name] = with_measured_bands(_as_source(folders[key], name, source, settings, findings), folder)
     scored = [name for name, source in sources.items() if source.val and (source.boxes or not needs_boxes)]
     if not scored:
         raise UserError("No source can validate. Keep one in data.sources that has boxes and val=True.")
@@ -61,14 +67,17 @@ def held_out_scenes(data: SplitData) -> set[str]:
 
 def is_of_scenes(path: Path, scenes: Collection[str]) -> bool:
     """Whether this is the picture that crops of one of those scenes were cut from."""
-    parts = path.with_suffix("").parts
-    return any("/".join(parts[start:]) in scenes for start in range(len(parts)))
+    return any(end in scenes for end in path_ends(path.with_suffix("")))
 
 
-def _read_source(name: str, source: Source, settings: DataSettings, findings: Findings) -> SplitData:
+def _folder_of(source: Source, settings: DataSettings) -> DataSource:
     own = {key: getattr(source, key) or getattr(settings, key) for key in ("gsd", "rgb_bands", "class_field")}
-    folder = DataSource(root=str(Path(settings.root, source.root)), **own)
-    data = read_folder(folder, source.boxes, findings, Path(source.labels) if source.labels else None)
+    return DataSource(root=str(Path(settings.root, source.root)), **own)
+
+
+def _as_source(
+    data: SplitData, name: str, source: Source, settings: DataSettings, findings: Findings
+) -> SplitData:
     data = _without_excluded(data, name, source.exclude)
     if "train" not in data.splits:
         raise UserError(f"{data.root} has nothing to train on. Remove data.sources.{name}.")
@@ -84,7 +93,7 @@ def _read_source(name: str, source: Source, settings: DataSettings, findings: Fi
         data = for_resolutions(data, settings.resolutions)
     elif settings.resample:
         data = resampled(data, settings.resample)
-    return data.with_bands(measure_bands(data, None if data.layout in VECTOR_LAYOUTS else folder.rgb_bands))
+    return data
 
 
 def _without_excluded(data: SplitData, name: str, patterns: list[str]) -> SplitData:

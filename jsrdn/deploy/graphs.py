@@ -16,6 +16,7 @@ from jsrdn.errors import UserError, first_line
 from jsrdn.inference.merging import SAME_OBJECT_OF_TWO_CLASSES
 from jsrdn.inference.model_format import METADATA_KEY, Description
 from jsrdn.inference.tiling import DETECTOR_RANGE
+from jsrdn.models.detection.centre_head import CentreHead
 from jsrdn.models.sr_detector import SRDetector
 
 BOX_OUTPUTS = ["boxes", "scores", "labels"]
@@ -77,7 +78,7 @@ def _detect(model: SRDetector, image: Tensor, min_score: Tensor | float) -> tupl
     for logits, bins, (stride, _), anchor in zip(
         *head(bridge.net.extract_feat(inputs)), priors.strides, priors.base_anchors, strict=True
     ):
-        table = logits[0].sigmoid()
+        table = (head.pooled(logits) if isinstance(head, CentreHead) else logits)[0].sigmoid()
         kept = (table >= min_score) & (table > head.test_cfg.score_thr)
         labels, rows, columns = kept.nonzero().unbind(1)
         centres = torch.stack([columns, rows], 1) * stride + head.anchor_center(anchor)
@@ -87,7 +88,8 @@ def _detect(model: SRDetector, image: Tensor, min_score: Tensor | float) -> tupl
         levels.append((corners, table[labels, rows, columns], labels))
     boxes, scores, labels = map(torch.cat, zip(*levels, strict=True))
     boxes = boxes.clamp(min=0).minimum(torch.stack([torch.full((), side) for side in (width, height) * 2]))
-    apart = boxes + labels[:, None] * (width + height)  # so that classes don't suppress each other
+    # Moved apart, the classes don't suppress each other.
+    apart = boxes if head.test_cfg.nms.get("class_agnostic") else boxes + labels[:, None] * (width + height)
     keep = torchvision.ops.nms(apart, scores, head.test_cfg.nms.iou_threshold)
     return boxes[keep] * model.sr.detector_step, scores[keep], labels[keep]
 

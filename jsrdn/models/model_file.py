@@ -1,6 +1,7 @@
 """A model file's weights in torch: writing them, and building or filling a model with them."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,7 @@ TRAINING_PREFIX = "training."  # the tensors that only a checkpoint has
 _ORIGIN_KEYS = {"pretrained", "init_cfg"}
 # These change how a network is trained or its boxes filtered, not what its weights mean.
 _USAGE_KEYS = {"train_cfg", "test_cfg", "freeze_norm"}
+_SCORE_BIAS = "net.bbox_head.gfl_cls.bias"
 
 
 def _without(node: Any, keys: set[str]) -> Any:
@@ -185,6 +187,8 @@ class ModelFile:
         network, tensors = getattr(model, name), self.under(f"{name}.")
         if name == "detector" and len(self.description.classes) == 1 and learns:
             tensors = _for_each_class(tensors, network.state_dict(), len(model.classes))
+            if _head_type(model.parts[name]) == "CentreHead":  # its classes share an object's score
+                tensors[_SCORE_BIAS] = tensors[_SCORE_BIAS].float() - math.log(len(model.classes))
         self.fill(network, tensors)
 
     def with_own_head(self, part: Any) -> Any:

@@ -42,6 +42,11 @@ def list_files(root: Path, on_error: Callable[[OSError], None] | None = None) ->
     return files
 
 
+def path_ends(path: Path) -> list[str]:
+    """Longest first: a/b/c, b/c and c."""
+    return ["/".join(path.parts[start:]) for start in range(len(path.parts))]
+
+
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
     """Yields a path to write to, which takes the place of `path` only if the block succeeds."""

@@ -11,7 +11,7 @@ from PIL import Image
 from rasterio import Affine
 from scipy import ndimage
 
-from jsrdn.config.schema import DataSettings
+from jsrdn.config.schema import DataSettings, SensorSettings
 from jsrdn.datasets.checks.findings import Findings
 from jsrdn.datasets.crops import RandomCrops
 from jsrdn.datasets.generated import write_scenes
@@ -89,21 +89,25 @@ def test_each_source_gets_its_share_and_trains_what_it_can(root):
     }
 
 
-def test_an_object_has_its_true_size_and_place_at_the_detector(root):
+@pytest.mark.parametrize("sensor", [None, SensorSettings(degrees=dict(p=1, low=45, high=45))])
+def test_an_object_has_its_true_size_and_place_at_the_detector(root, sensor):
     checked = set()
-    for sample in crops_of(settings_of(root, plain=None)):
+    for sample in crops_of(settings_of(root, plain=None).model_copy(update={"sensor": sensor})):
         shown = resize(sample.lr, (128, 128)) if sample.direct is None else sample.direct
         assert (sample.detector_side or len(sample.hr)) == len(shown) == 128
-        boxes = sample.objects.boxes * 128 / len(sample.hr)
+        boxes = sample.objects.boxes * 128 / (sample.hr.shape[1::-1] * 2)
         if len(boxes) == 1 and boxes.min() > 8 and boxes.max() < 120:
             bright = shown.max(axis=2) > 140
             if ndimage.label(bright)[1] == 1:
                 centre = np.array(ndimage.center_of_mass(bright))[::-1] + 0.5
-                np.testing.assert_allclose(box_centres(boxes)[0], centre, atol=0.8)
+                np.testing.assert_allclose(box_centres(boxes)[0], centre, atol=3.5 if sensor else 0.8)
                 assert longer_sides(boxes)[0] * 0.18 == pytest.approx(4.8, rel=0.03)
                 checked.add((source_of(sample), len(sample.lr) if sample.direct is None else "direct"))
     # 128 pixels of 0.18 m are 46 of 0.5 m, 32 of 0.72 m and 19 of 1.2 m.
-    assert checked == {("fine", side) for side in ("direct", 46, 32, 19)} | {("coarse", 32), ("coarse", 19)}
+    sides = (38, 26, 16) if sensor else (46, 32, 19)  # in degrees, 18% of the rows are dropped
+    assert checked == {("fine", side) for side in ("direct", *sides)} | {
+        ("coarse", side) for side in sides[1:]
+    }
 
 
 def test_a_real_sensors_pixels_are_kept_where_they_nearly_fit(root):

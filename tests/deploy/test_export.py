@@ -61,8 +61,10 @@ def test_onnx_gives_an_object_of_doubtful_class_once(shipped, tmp_path):
     about = file.description.model_copy(update={"classes": model.classes})
     ModelFile(tmp_path / "two.safetensors", about, model.state_dict()).write()
     assert export(tmp_path / "two.safetensors", tmp_path / "m.onnx") == 0
-    boxes = run_onnx(tmp_path / "m.onnx", town()[1] / 255)[1]
-    np.testing.assert_allclose(boxes, shipped.predict(town()[1], gsd=0.72).boxes, atol=0.01)
+    _, boxes, scores, _ = run_onnx(tmp_path / "m.onnx", town()[1] / 255)
+    expected = shipped.predict(town()[1], gsd=0.72)
+    np.testing.assert_allclose(boxes, expected.boxes, atol=0.01)
+    np.testing.assert_allclose(scores, expected.scores, atol=1e-3)
 
 
 def test_an_sr_only_model_of_five_bands_exports_to_onnx(tmp_path):

@@ -21,7 +21,7 @@ def test_a_car_without_a_label_comes_back_as_a_hard_negative(shipped, tmp_path):
     del content["annotations"][loneliest]
     (tmp_path / "train.json").write_text(json.dumps(content))
     found = false_centres(shipped, read_sources(settings, True).split("train"), 0.72)
-    (file := tmp_path / "negatives.txt").write_text(negatives_of(found).model_dump_json())
+    (file := tmp_path / "negatives.txt").write_text(negatives_of(found, tmp_path).model_dump_json())
     settings.hard_negatives = str(file)
     (record,) = read_sources(settings, True).split("train")
     nearest = np.linalg.norm(np.array(record.negatives)[:, None] - cars, axis=2).min(axis=0)
@@ -31,3 +31,16 @@ def test_a_car_without_a_label_comes_back_as_a_hard_negative(shipped, tmp_path):
         file.write_text(text)
         with pytest.raises(UserError, match=message):
             read_sources(settings, True)
+
+
+def test_sources_with_the_same_file_names_keep_their_own_negatives(tmp_path):
+    for seed, name in enumerate("ab"):
+        write_scenes(tmp_path / name, {"train": 1, "val": 1}, size=200, seed=seed)
+    sources = {name: dict(root=name, share=1) for name in "ab"}
+    settings = DataSettings(root=str(tmp_path), sources=sources, crop=16, batch_size=1)
+    found = zip(
+        read_sources(settings, True).split("train"), [np.array([[50, 20]]), np.zeros((0, 2))], strict=True
+    )
+    (file := tmp_path / "negatives.txt").write_text(negatives_of(found, tmp_path).model_dump_json())
+    settings.hard_negatives = str(file)
+    assert [record.negatives for record in read_sources(settings, True).split("train")] == [((50, 20),), ()]

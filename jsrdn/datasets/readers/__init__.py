@@ -52,7 +52,10 @@ def read_data(settings: DataSource, needs_boxes: bool = True, findings: Findings
             f"The objects in {data.root} are {side:.1f} pixels long, and this config would reduce them.\n"
             "For coarse scenes, run: jsrdn train finetune.py --init shipped, or jsrdn test without a config."
         )
-    data = split_data(data, findings, settings.overfit)
+    return with_measured_bands(split_data(data, findings, settings.overfit), settings)
+
+
+def with_measured_bands(data: SplitData, settings: DataSource) -> SplitData:
     # The images of GIS layers have been opened with those three bands alone.
     return data.with_bands(measure_bands(data, None if data.layout in VECTOR_LAYOUTS else settings.rgb_bands))
 
@@ -95,9 +98,8 @@ def read_folder(
     _refuse_twin_classes(data, findings)
     if findings.keep_going:  # these make no result wrong, so they stop no run
         report_skipped_rasters(folder)
-        if data.classes and not (
-            labels or findings.faults
-        ):  # or a file with a fault would count as unread too
+        # A file with a fault would count as unread too.
+        if data.classes and not (labels or findings.faults):
             report_unread_files(folder, data)
     data = refuse_cut_files(data, findings)
     if data.classes:  # rasters without boxes have theirs already, since pairs are matched as they are read

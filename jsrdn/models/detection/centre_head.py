@@ -31,12 +31,27 @@ def centre_targets(points: Tensor, boxes: Tensor) -> Tensor:
 @MODELS.register_module()
 class CentreHead(GFLHead):
     """GFL's layers and boxes, on one level. GFL's score is the IoU that it expects, which blur lowers.
-    This one learns by plain cross-entropy whether a centre is near."""
+    This one learns by plain cross-entropy whether a centre is near.
+
+    The classes share one softmax with the background, whose logit is 0.
+    """
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         if self.prior_generator.num_levels != 1:
             raise ValueError("CentreHead takes one level, such as FinestLevel gives")
+        if self.test_cfg and "nms" in self.test_cfg:
+            self.test_cfg["nms"].setdefault("class_agnostic", True)
+
+    def pooled(self, logits: Tensor) -> Tensor:
+        """The likeliest class gets the logit of any object, so that a doubtful class loses no object."""
+        if self.num_classes == 1:
+            return logits
+        classes = torch.arange(self.num_classes, device=logits.device)[:, None, None]
+        return logits.logsumexp(1, keepdim=True).where(classes == logits.argmax(1, keepdim=True), -math.inf)
+
+    def predict_by_feat(self, cls_scores: Sequence[Tensor], *args: Any, **kwargs: Any) -> Any:
+        return super().predict_by_feat([self.pooled(cls_scores[0])], *args, **kwargs)
 
     def loss_by_feat(
         self,
@@ -64,7 +79,7 @@ class CentreHead(GFLHead):
                 boxes[index] = own.bboxes[nearest] / stride
         weights = targets.amax(2)
         near = weights > MIN_BOX_TARGET
-        entropy = F.binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(2)
+        entropy = F.softplus(logits.logsumexp(2)) - (logits * targets).sum(2)
         # Crops favour objects, which would make a score too high on ordinary ground.
         if (favour := self.train_cfg.get("pos_weight", -1)) > 0:
             entropy = entropy.where(weights > BACKGROUND, entropy / favour)

@@ -216,20 +216,13 @@ def test_classes_backgrounds_and_mixed_sizes_reach_the_geojson(tmp_path, predict
         "data.batch_size=4",
         "data.augment=[]",
         "data.values=fixed",  # these classes are stored brightness
-        "optimizers.detector.lr=0.01",
+        "optimizers.detector.lr=0.005",
     ]
     assert main(["train", "finetune.py", "--init", "shipped", "--data", str(root), *options]) == 0
 
     hr, lr, boxes = town()
     assert (
-        predict(
-            write_tiff(tmp_path / "a.tif", lr, size=0.8),
-            "--model",
-            tmp_path / "final.safetensors",
-            "--score",
-            0.1,
-        )
-        == 0
+        predict(write_tiff(tmp_path / "a.tif", lr, size=0.8), "--model", tmp_path / "final.safetensors") == 0
     )
     found, _ = read_features(tmp_path / "out/a.geojson", Image.open(tmp_path / "a.tif"), None)
     overlaps = box_iou(

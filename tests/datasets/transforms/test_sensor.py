@@ -3,11 +3,12 @@ import io
 import numpy as np
 import pytest
 from PIL import Image
+from rasterio.warp import calculate_default_transform, transform
 from scipy import ndimage
 
 from jsrdn.config.loading import CONFIGS, load_settings
 from jsrdn.config.schema import SensorSettings
-from jsrdn.datasets.transforms.sensor import OWN_BLUR, sensed
+from jsrdn.datasets.transforms.sensor import OWN_BLUR, TINT_REACH, sensed
 from jsrdn.raster.resample import reduce
 from tests.support.rasters import town
 
@@ -58,7 +59,7 @@ def test_colour_is_blurred_and_brightness_is_not():
 
 
 def test_only_a_moving_object_gets_fringes_and_they_lie_along_it():
-    hr, box, coloured = spot(200) / np.float32(255), np.array([[64.0, 72, 96, 88]]), 0
+    hr, box, coloured = spot(200, colour=(1, 1, 0.99)) / np.float32(255), np.array([[64.0, 72, 96, 88]]), 0
     for seed in range(20):
         lr = seen(hr, box, seed, fringes=3)
         np.testing.assert_allclose(lr.mean(axis=2), seen(hr).mean(axis=2), atol=1e-5)
@@ -67,7 +68,27 @@ def test_only_a_moving_object_gets_fringes_and_they_lie_along_it():
         assert set(columns) <= set(range(13, 27))
         coloured += len(rows) > 0
     assert 3 <= coloured <= 14
-    assert np.ptp(seen(hr, fringes=3), axis=2).max() < 1e-5
+    assert np.abs(seen(hr, fringes=3) - seen(hr)).max() < 1e-5
+
+
+def test_a_tint_colours_small_things_and_keeps_brightness_and_flat_ground():
+    hr = spot(20, 160, (1, 1, 1.1)) / np.float32(255)
+    change = np.array([seen(hr, seed=seed, tint=0.2) - seen(hr) for seed in range(40)])
+    assert np.abs(change.mean(axis=3)).max() < 1e-5 > np.abs(change[:, :4]).max()
+    grey = seen(hr).mean(axis=2)
+    detail = (grey - ndimage.gaussian_filter(grey, TINT_REACH))[20, 20]
+    assert (change[:, 20, 20] / detail).std() == pytest.approx(0.2 * (2 / 3) ** 0.5, rel=0.2)
+
+
+@pytest.mark.parametrize("latitude", [20, 45, 62])
+def test_a_copy_in_degrees_has_gdalwarps_size(latitude):
+    (x,), (y,) = transform("EPSG:4326", "EPSG:32633", [15], [latitude])
+    _, width, height = calculate_default_transform("EPSG:32633", "EPSG:4326", 96, 96, x, y, x + 60, y + 60)
+    assert seen(town()[0], degrees=latitude).shape[:2] == pytest.approx((height, width), abs=1)
+
+
+def test_a_grey_image_stays_grey():
+    assert not np.ptp(seen(spot(), noise=0.02, tint=0.2, jpeg=70), axis=2).any()
 
 
 def test_noise_has_its_standard_deviation():
@@ -90,7 +111,7 @@ def test_jpeg_costs_what_pillows_does():
 
 @pytest.mark.parametrize(("dtype", "bands"), [(np.uint8, 3), (np.uint8, 1), (np.uint8, 4), (np.float32, 5)])
 def test_no_effect_moves_the_image_or_changes_its_type(dtype, bands):
-    hr = spot(180)[..., :1].repeat(bands, 2)
+    hr = spot(180)[..., :1] + np.arange(bands, dtype=np.uint8)
     hr, centres = hr if dtype == np.uint8 else hr / np.float32(255), []
     for seed in range(60):
         lr = sensed(hr, 40, np.array([[64.0, 72, 96, 88]]), SHIPPED, np.random.default_rng(seed))

@@ -66,6 +66,23 @@ def test_boxes_are_learnt_and_each_object_gets_one(head):
     assert found.scores.min() > 0.95
 
 
+def test_an_object_of_doubtful_class_keeps_its_score_and_gets_one_box(small_settings):
+    head = DetectorBridge(small_settings("stages/first.py").model.detector, 4).net.bbox_head
+    maps = [torch.zeros(1, depth, SIDE, SIDE, requires_grad=True) for depth in (4, 4 * (head.reg_max + 1))]
+    truths, optimizer = [boxes(CAR) for _ in range(6)] + [boxes()] * 2, torch.optim.Adam(maps, 0.2)
+    for truth, label in zip(truths, [0, 1, 2, 2, 2, 3], strict=False):
+        truth.labels += label
+    for _ in range(120):
+        optimizer.zero_grad()
+        logits, bins = ([each.expand(8, -1, -1, -1)] for each in maps)
+        sum(head.loss_by_feat(logits, bins, truths, None, [boxes()] * 8).values()).backward()
+        optimizer.step()
+    frame = {"img_shape": (4 * SIDE,) * 2}
+    (found,) = head.predict_by_feat([maps[0].detach()], [maps[1].detach()], batch_img_metas=[frame])
+    found = found[found.scores > 0.1]
+    assert (found.labels.tolist(), found.scores.tolist()) == ([2], [pytest.approx(6 / 8, abs=0.01)])
+
+
 def test_a_crop_without_objects_has_finite_losses(head):
     found = losses(head, torch.zeros(SIDE, SIDE), [boxes()])
     assert [float(value) for value in found.values()] == pytest.approx([SIDE**2 * np.log(2), 0, 0])
@@ -73,7 +90,7 @@ def test_a_crop_without_objects_has_finite_losses(head):
 
 @pytest.mark.parametrize("side", [30, 75])
 def test_training_resizes_for_the_detector_as_prediction_does(rng, side):
-    image = rng.random((48, 48, 3), np.float32)
+    image = rng.random((48, 60, 3), np.float32)
     ours = resize_to_square(to_tensor([image]), side)[0].permute(1, 2, 0)
     np.testing.assert_allclose(ours, resize(image, (side, side)), atol=1e-5)
 
