@@ -13,6 +13,7 @@ from jsrdn.config.schema import Share
 from jsrdn.datasets.records import Record, SplitData
 from jsrdn.errors import UserError, first_line
 from jsrdn.utils.files import path_ends
+from jsrdn.utils.label_files import read_text
 
 
 class Negatives(BaseModel):
@@ -35,7 +36,7 @@ def negatives_of(found: Iterable[tuple[Record, np.ndarray]], root: Path) -> Nega
 
 def with_negatives(data: SplitData, path: Path) -> SplitData:
     try:
-        images = Negatives.model_validate_json(path.read_bytes()).images
+        images = Negatives.model_validate_json(read_text(path)).images
     except (OSError, ValidationError) as error:
         raise UserError(
             f"Cannot read data.hard_negatives, {path}: {first_line(error)}. Make it with mine_negatives.py."
