@@ -18,9 +18,8 @@ from jsrdn import load
 from jsrdn.cli import exit_status
 from jsrdn.cli.arguments import positive_float
 from jsrdn.config.schema import DataSource
-from jsrdn.datasets.checks.findings import Findings
 from jsrdn.datasets.inputs import model_input
-from jsrdn.datasets.readers import read_folder
+from jsrdn.datasets.readers import read_with_val
 from jsrdn.errors import UserError
 from jsrdn.evaluation.centres import match_centres
 from jsrdn.inference.predictor import Predictor
@@ -72,7 +71,7 @@ def _count_in_degrees(model: Predictor, pixels: np.ndarray, gsd: float) -> int:
 
 def check(args: argparse.Namespace) -> None:
     model, counts, matches = load(args.model), [], []
-    for record in read_folder(DataSource(root=args.data, gsd=args.gsd), True, Findings()).split(args.split):
+    for record in read_with_val(DataSource(root=args.data, gsd=args.gsd)).split(args.split):
         given = model_input(record, model.description.scale, args.reduce)
         pixels, gsd = given.image.read(given.image.bounds)[0], given.gsd
         if not (gsd and record.gsd and pixels.dtype == np.uint8):

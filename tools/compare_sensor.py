@@ -19,7 +19,7 @@ from jsrdn.datasets.records import Record
 from jsrdn.datasets.transforms.sensor import sensed
 from jsrdn.errors import UserError
 from jsrdn.raster.resample import resize
-from jsrdn.structures import Window, as_uint8, box_centres
+from jsrdn.structures import Window, box_centres
 
 SIDE, CROPS, SHOWN = 48, 300, 8
 BANDS = ((0.05, 0.12), (0.2, 0.3), (0.4, 0.5))  # cycles a pixel; the first is the reference
@@ -29,6 +29,8 @@ def _records(root: Path) -> list[Record]:
     records = read_folder(DataSource(root=str(root)), True, Findings()).records
     if not (known := [record for record in records if record.objects.count and record.gsd]):
         raise UserError(f"The images in {root} state no resolution. Georeference them, or give each a gsd.")
+    if deep := next((record for record in known if not record.image.layout.eight_bit), None):
+        raise UserError(f"{deep.image.path} is not 8-bit. Convert it with gdal_translate -ot Byte -scale.")
     return known
 
 
@@ -42,9 +44,7 @@ def _crops(records: list[Record], gsd: float, settings: SensorSettings | None) -
         x, y = corner.clip(0, np.subtract(record.bounds[2:], side).clip(0)).astype(int).tolist()
         window = Window(x, y, side, side)
         boxes = record.objects.clipped(window).shifted(-x, -y).boxes
-        crops.append(
-            resize(sensed(as_uint8(record.read(window, 1)[0]), SIDE, boxes, settings, rng), (SIDE, SIDE))
-        )
+        crops.append(resize(sensed(record.read(window, 1)[0], SIDE, boxes, settings, rng), (SIDE, SIDE)))
     return crops
 
 
@@ -62,8 +62,10 @@ def _falloff(crop: np.ndarray) -> list[float]:
 
 def compare(args: argparse.Namespace) -> None:
     fine, sensor = _records(args.fine), load_settings(args.config).data.sensor
+    if sensor is None:
+        raise UserError(f"{args.config} has no data.sensor. Give a config that has, such as shipped.py.")
     sets = {"bicubic": _crops(fine, args.gsd, None), "sensor model": _crops(fine, args.gsd, sensor)}
-    sets |= {root.name: _crops(_records(root), 0, None) for root in args.real}
+    sets |= {str(root): _crops(_records(root), 0, None) for root in args.real}
     headings = [f"{kind} {low}–{high}" for kind in ("brightness", "colour") for low, high in BANDS[1:]]
     print("dB: median (5th to 95th percentile)", *headings, sep=" | ")
     for name, crops in sets.items():

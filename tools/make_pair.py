@@ -3,6 +3,7 @@
 
 import argparse
 import shutil
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import rasterio
 from rasterio import Affine
 from rasterio.warp import Resampling, calculate_default_transform, reproject
 
+from jsrdn.cli import exit_status
 from jsrdn.cli.arguments import new_path
 from jsrdn.raster.image import Image
 from jsrdn.raster.resample import fill_holes, reduce, reduce_mask
@@ -51,6 +53,11 @@ def make_pair(
         file.write(lr.transpose(2, 0, 1))
 
 
+def make_pairs(args: argparse.Namespace) -> None:
+    for source in args.rasters:
+        make_pair(source, args.out, args.scale, args.shift, args.crs, args.gain)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rasters", type=Path, nargs="+")
@@ -59,9 +66,7 @@ def main() -> None:
     parser.add_argument("--shift", type=float, nargs=2, default=(0, 0), help="LR pixels right and down")
     parser.add_argument("--crs", help="LR's, such as EPSG:3857 (default: the raster's)")
     parser.add_argument("--gain", type=float, nargs="+", default=[1], help="one, or one for each band")
-    args = parser.parse_args()
-    for source in args.rasters:
-        make_pair(source, args.out, args.scale, args.shift, args.crs, args.gain)
+    sys.exit(exit_status(make_pairs, parser.parse_args()))
 
 
 if __name__ == "__main__":

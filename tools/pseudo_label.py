@@ -8,11 +8,11 @@ from pathlib import Path
 
 from jsrdn import load
 from jsrdn.cli import exit_status
-from jsrdn.cli.arguments import new_path, positive_float
+from jsrdn.cli.arguments import SHARED, new_path, positive_float
 from jsrdn.cli.progress import TerminalProgress
 from jsrdn.config.schema import DataSource
 from jsrdn.datasets.checks.findings import Findings
-from jsrdn.datasets.readers import read_folder
+from jsrdn.datasets.readers import read_folder, read_with_val
 from jsrdn.engine.pseudo_labels import VIEWS, Thresholds, pseudo_labels, without_held_out
 from jsrdn.utils.files import atomic_write
 
@@ -20,12 +20,12 @@ from jsrdn.utils.files import atomic_write
 def label(args: argparse.Namespace) -> None:
     model = load(args.model, precision=args.precision)
     data = read_folder(DataSource(root=str(args.images), gsd=args.gsd), False, Findings())
-    others = [read_folder(DataSource(root=str(root)), True, Findings()) for root in args.held_out]
+    others = [read_with_val(DataSource(root=str(root))) for root in args.held_out]
     pictures = data.split("train")
     records = without_held_out(pictures, others)
     with TerminalProgress() as progress:
         thresholds = Thresholds(args.sure, args.unsure)
-        content = pseudo_labels(model, data.root, records, args.views, thresholds, progress)
+        content = pseudo_labels(model, data.root, records, args.views, thresholds, args.bands, progress)
     with atomic_write(args.out) as partial:
         partial.write_text(json.dumps(content, separators=(",", ":")) + "\n", encoding="utf-8")
     unsure = sum("iscrowd" in each for each in content["annotations"])
@@ -44,6 +44,7 @@ def main() -> None:
     parser.add_argument(
         "--gsd", type=positive_float, metavar="M", help="metres a pixel, if the files don't say it"
     )
+    parser.add_argument("--bands", **SHARED["--bands"])
     parser.add_argument(
         "--held-out",
         type=Path,

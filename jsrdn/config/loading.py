@@ -74,6 +74,8 @@ def _assign(content: Part, key: str, value: Any) -> None:
         elif not isinstance(node, dict):
             parent = ".".join(names[: depth - 1])
             raise UserError(f"Cannot set '{key}': '{parent}' has no '{name}'. Set '{parent}' as a whole.")
+        if value is None and names[:-1] == ["data", "sources"] and depth == 3 and name not in node:
+            raise UserError(f"There is no source '{name}' to remove. {suggest(name, node)}")
         if depth == len(names):
             node[index] = value
         else:

@@ -101,7 +101,7 @@ class Effect(Section):
         return self
 
 
-MAX_LATITUDE = 85
+MAX_LATITUDE, MAX_NOISE = 85, 0.5
 
 
 class SensorSettings(Section):
@@ -121,7 +121,13 @@ class SensorSettings(Section):
     jpeg: Effect | None = None  # the quality
 
     @model_validator(mode="after")
-    def _check_latitude(self) -> Self:
+    def _check_units(self) -> Self:
+        if self.noise and self.noise.high > MAX_NOISE:
+            raise ValueError(
+                f"noise is a share of the value range, of at most {MAX_NOISE}: 0.02 is 5 grey levels"
+            )
+        if self.jpeg and self.jpeg.low < 1:
+            raise ValueError("jpeg is a quality from 1 to 100")
         if self.degrees and self.degrees.high > MAX_LATITUDE:
             raise ValueError(f"degrees is a latitude, of at most {MAX_LATITUDE}")
         return self
@@ -185,6 +191,10 @@ class DataSettings(DataSource):
                 raise ValueError(f"resolutions decides each crop's size and route, so remove {key}")
         if not self.resolutions and any(source.inputs for source in self.used_sources.values()):
             raise ValueError("a source's inputs need data.resolutions")
+        if self.hard_negatives and not self.on_negative:
+            raise ValueError(
+                "hard_negatives have no effect while on_negative is 0, so set it, such as to 0.6"
+            )
         return self
 
     @property

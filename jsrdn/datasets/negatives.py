@@ -42,15 +42,21 @@ def with_negatives(data: SplitData, path: Path) -> SplitData:
             f"Cannot read data.hard_negatives, {path}: {first_line(error)}. Make it with mine_negatives.py."
         ) from error
 
-    def points_of(record: Record) -> list[tuple[float, float]] | None:
-        return next((images[end] for end in path_ends(record.image.path) if end in images), None)
-
-    if images and all(points_of(record) is None for record in data.split("train")):
+    keys: dict[Path, str] = {}
+    files: dict[str, Path] = {}
+    for image in (record.image.path for record in data.split("train")):
+        if key := next((end for end in path_ends(image) if end in images), None):
+            if (other := files.setdefault(key, image)) != image:
+                raise UserError(
+                    f"'{key}' in {path} may be {other} or {image}. Mine it again with this config."
+                )
+            keys[image] = key
+    if images and not keys:
         raise UserError(f"{path} names no training image of {data.root}. Mine it again with this config.")
 
     def with_own(record: Record) -> Record:
         width, height = record.image.bounds[2:]
-        more = ((x * width, y * height) for x, y in points_of(record) or [])
+        more = ((x * width, y * height) for x, y in images.get(keys.get(record.image.path, ""), []))
         return replace(record, negatives=(*record.negatives, *more))
 
     return data.mapped(with_own)

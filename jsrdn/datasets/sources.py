@@ -13,12 +13,20 @@ from jsrdn.datasets.bands import measure_bands
 from jsrdn.datasets.checks.findings import Findings
 from jsrdn.datasets.checks.leaks import refuse_repeats, refuse_shared_scenes, without_leaks
 from jsrdn.datasets.negatives import with_negatives
-from jsrdn.datasets.readers import read_data, read_folder, split_data, with_measured_bands
+from jsrdn.datasets.readers import (
+    read_data,
+    read_folder,
+    refuse_twin_classes,
+    split_data,
+    with_measured_bands,
+)
 from jsrdn.datasets.records import SPLITS, Record, SplitData
 from jsrdn.datasets.transforms.resampling import for_resolutions, resampled
 from jsrdn.errors import UserError
 from jsrdn.structures import Objects
 from jsrdn.utils.files import path_ends
+
+MAX_GSD_RATIO = 2  # between labelled sources that are taken as they are
 
 
 def read_sources(settings: DataSettings, needs_boxes: bool, findings: Findings | None = None) -> SplitData:
@@ -37,15 +45,20 @@ def _read_joined(settings: DataSettings, needs_boxes: bool, findings: Findings) 
     parts = {}
     for name, source in sources.items():
         folder, labels = _folder_of(source, settings), Path(source.labels) if source.labels else None
+        if source.root and not Path(folder.root).is_dir():
+            raise UserError(f"There is no folder {folder.root}. Correct --data, or data.sources.{name}.root.")
         if (key := (folder.model_dump_json(), source.boxes, labels)) not in folders:
             folders[key] = read_folder(folder, source.boxes, findings, labels)
         parts[name] = with_measured_bands(_as_source(folders[key], name, source, settings, findings), folder)
+    if not (settings.resolutions or settings.resample):
+        _refuse_mixed_resolutions(parts)
     scored = [name for name, source in sources.items() if source.val and (source.boxes or not needs_boxes)]
     if not scored:
         raise UserError("No source can validate. Keep one in data.sources that has boxes and val=True.")
     if not any(parts[name].splits.get("val") for name in scored):
         parts[scored[0]] = split_data(parts[scored[0]], findings)
     data = _joined(_without_held_out_scenes(parts, findings), Path(settings.root))
+    refuse_twin_classes(data, findings)
     splits = without_leaks(data.splits, data.splits, findings)
     splits = {
         split: [record for record in records if split == "train" or record.source in scored]
@@ -57,6 +70,16 @@ def _read_joined(settings: DataSettings, needs_boxes: bool, findings: Findings) 
     if len(parts) > 1 and not (alike and settings.values_for(bool(data.classes)) == "evened"):
         data = data.with_bands(measure_bands(data, [band + 1 for band in data.bands.rgb]))
     return data
+
+
+def _refuse_mixed_resolutions(parts: dict[str, SplitData]) -> None:
+    """Every source would count as HR, and the model's resolution would be that of none."""
+    known = sorted((part.gsd, name) for name, part in parts.items() if part.classes and part.gsd)
+    if known and known[-1][0] > MAX_GSD_RATIO * known[0][0]:
+        raise UserError(
+            f"The pixels of data.sources.{known[0][1]} are {known[0][0]:.2g} m and those of {known[-1][1]} "
+            f"are {known[-1][0]:.2g} m. Set data.resolutions to train on both: see docs/sources.md."
+        )
 
 
 def held_out_scenes(data: SplitData) -> set[str]:

@@ -17,6 +17,7 @@ from jsrdn.models.model_file import TRAINING_PREFIX, ModelFile
 
 CHECKPOINT = "checkpoint.safetensors"
 FINAL = "final.safetensors"
+NEGATIVES = "hard negatives"
 OPTIMIZER = f"{TRAINING_PREFIX}optimizer."
 
 
@@ -42,6 +43,8 @@ def run_identity(settings: Settings, data: SplitData) -> Any:
     if not data.bands.eight_bit:
         # To three digits, since a pair's correction differs in its last ones from machine to machine.
         chosen["value range"] = [f"{high - low:.3g}" for low, high in data.bands.value_range]
+    if any(points := [record.negatives for record in data.split("train")]):
+        chosen[NEGATIVES] = hashlib.sha256(repr(points).encode()).hexdigest()[:16]
     return chosen | {"seed": settings.seed, "classes": data.classes, "labels": digest.hexdigest()[:16]}
 
 
@@ -76,6 +79,8 @@ def load_checkpoint(path: Path, trainer: Trainer, optimizers: OptimWrapperDict, 
         if "value range" in run and "value range" in training.run:
             training.run["value range"] = run["value range"]
         training.run["classes"] = [class_name(name) for name in file.description.classes]
+    if NEGATIVES in run and isinstance(training.run, dict):  # release 0.11.0 did not store them
+        training.run.setdefault(NEGATIVES, run[NEGATIVES])
     if difference := first_difference(run, training.run):
         raise UserError(
             f"{path} belongs to another run: {difference}.\n"

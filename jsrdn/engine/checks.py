@@ -62,10 +62,11 @@ def _check_box_sizes(model: SRDetector, data: SplitData, resolutions: Resolution
     objects = [r.objects[~r.objects.crowd].scaled(zoom, zoom) for r, zoom in zip(records, zooms, strict=True)]
     boxes, labels = np.vstack([o.boxes for o in objects]), np.hstack([o.labels for o in objects])
     lengths, longest = longer_sides(boxes), model.detector.longest_box * model.sr.detector_step
+    remedy = "Check its gsd, which is in metres" if resolutions else "Reduce the images with data.resample"
     for label in np.unique(labels):
         if (usual := np.median(lengths[labels == label])) > longest:
             raise UserError(
                 f"In {data.root}, a '{data.classes[label]}' is about {usual:.0f} pixels long, but this "
-                f"detector's boxes end at {longest}. Reduce the images with data.resample, or train a new "
+                f"detector's boxes end at {longest}. {remedy}, or train a new "
                 f"detector whose model.detector.bbox_head.reg_max is {usual / longest:.1f} times as high."
             )

@@ -22,9 +22,9 @@ def false_centres(
     """In each record's pixels. An image that is finer than `gsd` is reduced to it first."""
     for done, record in enumerate(records, 1):
         if record.gsd is None:
-            raise UserError(f"{record.image.path} states no resolution. Give its source a gsd.")
+            raise UserError(f"{record.image.path} states no resolution. Set data.gsd, or its source's gsd.")
         given = model_input(record, model.description.scale, max(1, gsd / record.gsd))
-        found = model.plan(given.image, Options(gsd=given.gsd, score=MIN_SCORE, image=False)).run()
+        found = model.find(given.image, Options(gsd=given.gsd, score=MIN_SCORE))
         centres = box_centres(given.to_record(found.boxes))
         labels = shapely.STRtree(shapely.box(*record.objects.boxes.T))
         near = labels.query(shapely.points(centres), "dwithin", CLEAR / record.gsd)[0]

@@ -12,15 +12,14 @@ from jsrdn.datasets.records import Record, SplitData
 from jsrdn.datasets.sources import held_out_scenes, is_of_scenes
 from jsrdn.errors import UserError
 from jsrdn.evaluation.centres import REACH
+from jsrdn.inference.pipeline import Options
 from jsrdn.inference.predictor import Predictor
+from jsrdn.raster.views import TurnedImage, reoriented
 from jsrdn.structures import Detections, box_centres, longer_sides, xywh
 from jsrdn.utils.progress import SILENT, Progress
 
-MAX_PIXELS = 2**26  # each picture is turned in memory
 LONG = 8.0  # metres: the longer side of a lorry's or a bus's box
-# Whether a view is transposed, and its steps down and across. The first few differ most.
-VIEWS = [(False, 1, 1), (True, -1, -1), (False, 1, -1), (True, -1, 1)]
-VIEWS += [(False, -1, -1), (True, 1, 1), (False, -1, 1), (True, 1, -1)]
+VIEWS = (1, 7, 2, 6, 3, 5, 4, 8)  # as EXIF orientations; the first few differ most
 
 
 class Thresholds(NamedTuple):
@@ -51,20 +50,21 @@ def pseudo_labels(
     records: list[Record],
     views: int,
     thresholds: Thresholds,
+    bands: Sequence[int] | None = None,
     progress: Progress = SILENT,
 ) -> dict[str, Any]:
     """The content of a COCO file, whose file names start from `root`."""
     for record in records:
         if record.gsd is None:
             raise UserError(f"{record.image.path} states no resolution. Give it with --gsd.")
-        if record.image.width * record.image.height > MAX_PIXELS:
-            raise UserError(f"{record.image.path} has over {MAX_PIXELS:,} pixels. Cut it with gdal_retile.")
     images, annotations = [], []
     for number, record in enumerate(records, 1):
         assert record.gsd is not None
         name = record.image.path.relative_to(root).as_posix()
         images.append({"id": number, "file_name": name, "gsd": record.gsd})
-        each = [_detect(model, record, view, thresholds.unsure / 2) for view in VIEWS[:views]]
+        options = Options(gsd=record.gsd, bands=bands, score=thresholds.unsure / 2, image=False)
+        with model.opened(record.image.path, options) as job:
+            each = [_detect(model, reoriented(job.scene.image, view), options) for view in VIEWS[:views]]
         found = fuse_views(each, REACH / 2 / record.gsd)
         found = found.select(found.scores >= thresholds.unsure)
         for box, score, label, length in zip(*found, longer_sides(found.boxes) * record.gsd, strict=True):
@@ -97,11 +97,8 @@ def fuse_views(views: Sequence[Detections], reach: float) -> Detections:
         if not free[best]:
             continue
         # A long object's centre is less certain.
-        near = np.array(
-            tree.query_ball_point(
-                centres[best], max(reach, np.ptp(found.boxes[best].reshape(2, 2), axis=0).min() / 4)
-            )
-        )
+        own_reach = max(reach, np.ptp(found.boxes[best].reshape(2, 2), axis=0).min() / 4)
+        near = np.array(tree.query_ball_point(centres[best], own_reach))
         near = near[free[near] & (found.labels[near] == found.labels[best])]
         free[near] = False
         near = near[np.argsort(-found.scores[near], kind="stable")]
@@ -111,13 +108,6 @@ def fuse_views(views: Sequence[Detections], reach: float) -> Detections:
     return Detections.joined(fused)
 
 
-def _detect(model: Predictor, record: Record, view: tuple[bool, int, int], min_score: float) -> Detections:
-    (transposed, down, across), (pixels, valid) = view, record.image.read(record.bounds)
-    shown = np.ma.masked_array(pixels, ~valid[..., None].repeat(pixels.shape[2], 2))[::down, ::across]
-    result = model.predict(
-        shown.swapaxes(0, 1) if transposed else shown, gsd=record.gsd, score=min_score, image=False
-    )
-    corners = result.boxes.reshape(-1, 2, 2)[..., :: -1 if transposed else 1]
-    corners = np.where(np.array([across, down]) < 0, record.bounds[2:] - corners, corners)
-    labels = np.array([model.description.classes.index(name) for name in result.labels], np.int64)
-    return Detections(np.sort(corners, axis=1).reshape(-1, 4), result.scores, labels)
+def _detect(model: Predictor, view: TurnedImage, options: Options) -> Detections:
+    found = model.find(view, options)
+    return found._replace(boxes=view.to_source(found.boxes))

@@ -14,6 +14,7 @@ from jsrdn.inference.tiling import TiledPass
 from jsrdn.raster.image import Image
 from jsrdn.raster.repeats import repeat_factor
 from jsrdn.raster.views import resized
+from jsrdn.structures import Detections
 
 DEFAULT_TILE = 256
 MAX_TILE = 2048
@@ -63,6 +64,15 @@ class Pipeline:
         if options.image and self.backend.geometry.sr_margin is None and len(own.tiles) > 1:
             notes.append("this model's SR network pools over each tile, so faint seams may show")
         return Job(scene, own if options.image else None, box_pass, notes, no_search)
+
+    def find(self, image: Image, options: Options) -> Detections:
+        """The boxes alone. It is an error if none can be sought."""
+        if self.description.detector is None:
+            raise UserError("This model has no detector, so it gives no boxes. Choose one that has.")
+        job = self.plan(image, replace(options, image=False))
+        if job.no_search:
+            raise job.no_search.error(image.path)
+        return job.run()
 
     def _box_pass(self, own: TiledPass, options: Options, notes: list[str]) -> TiledPass | NoSearch:
         """Adds to `notes`."""

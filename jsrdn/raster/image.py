@@ -144,14 +144,16 @@ class Image:
         transpose, mirror_x, mirror_y = ORIENTATIONS[self.orientation]
         x = self.width - window.right if mirror_x else window.x
         y = self.height - window.bottom if mirror_y else window.y
-        rows, columns = (y, y + window.height), (x, x + window.width)
-        stored = (columns, rows) if transpose else (rows, columns)
-        with opened(self.prepare()) as file:
-            pixels, valid = self.layout.read(file, stored)
+        stored = Window(y, x, window.height, window.width) if transpose else window._replace(x=x, y=y)
+        pixels, valid = self._read_stored(stored)
         if transpose:
             pixels, valid = pixels.swapaxes(0, 1), valid.T
         steps = np.s_[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1]
         return pixels[steps].copy(), valid[steps].copy()
+
+    def _read_stored(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        with opened(self.prepare()) as file:
+            return self.layout.read(file, ((window.y, window.bottom), (window.x, window.right)))
 
 
 @cached(LRUCache(CACHE_BYTES, getsizeof=lambda pair: pair[0].nbytes + pair[1].nbytes), lock=threading.Lock())

@@ -9,6 +9,7 @@ import numpy as np
 from rasterio import Affine
 
 from jsrdn.raster.image import Image
+from jsrdn.raster.orientation import ORIENTATIONS
 from jsrdn.raster.resample import BICUBIC_REACH, resize
 from jsrdn.structures import Window
 
@@ -51,6 +52,30 @@ def cropped(image: Image, area: Window, width: int, height: int) -> Image:
     place = image.georeference
     moved = place and replace(place, transform=place.transform @ Affine.translation(area.x, area.y))
     return CroppedImage.of(image, width=width, height=height, georeference=moved, area=area)
+
+
+@dataclass(frozen=True)
+class TurnedImage(ImageView):
+    turn: Affine  # from its pixels to the source's
+
+    def to_source(self, boxes: np.ndarray) -> np.ndarray:
+        corners = np.stack(self.turn @ tuple(boxes.reshape(-1, 2, 2).transpose(2, 0, 1)), axis=2)
+        return np.sort(corners, axis=1).reshape(-1, 4)
+
+    def _read_stored(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        return self.source.read(window)
+
+
+def reoriented(image: Image, orientation: int) -> TurnedImage:
+    """Flipped and turned as by that EXIF orientation."""
+    transpose, mirror_x, mirror_y = ORIENTATIONS[orientation]
+    width, height = (image.height, image.width) if transpose else (image.width, image.height)
+    turn = Affine(1 - 2 * mirror_x, 0, width * mirror_x, 0, 1 - 2 * mirror_y, height * mirror_y)
+    turn = Affine.permutation() @ turn if transpose else turn
+    place = image.georeference and replace(image.georeference, transform=image.georeference.transform @ turn)
+    return TurnedImage.of(
+        image, width=width, height=height, georeference=place, orientation=orientation, turn=turn
+    )
 
 
 class ResizedImage(ImageView):

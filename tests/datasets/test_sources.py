@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from PIL import Image
 from rasterio import Affine
 from scipy import ndimage
 
+from jsrdn.config.loading import CONFIGS, load_settings
 from jsrdn.config.schema import DataSettings, SensorSettings
 from jsrdn.datasets.checks.findings import Findings
 from jsrdn.datasets.crops import RandomCrops
@@ -192,7 +194,7 @@ def test_labels_may_lie_elsewhere_and_be_loosened(root):
         (dict(plain=dict(exclude=["*.png"])), "has nothing to train on"),
         (dict(plain=dict(boxes=True)), "no known layout with boxes"),
         (dict(coarse=dict(gsd=None)), "train.png states no resolution"),
-        (dict(coarse=dict(labels="none.json")), "none.json is no COCO label file"),
+        (dict(coarse=dict(labels="none.json")), "no COCO label file none.json"),
         (dict(coarse=None, fine=dict(val=False)), "No source can validate"),
     ],
 )
@@ -241,6 +243,8 @@ def test_a_run_is_the_same_wherever_its_sources_lie_but_not_with_other_shares(ro
     (root / "fine").rename(root / "moved")
     run.data.sources["fine"].root = "moved"
     assert run_identity(run, read_sources(run.data, True)) == before
+    mined = read_sources(run.data, True).mapped(lambda record: replace(record, negatives=((1, 2),)))
+    assert run_identity(run, mined) != before
     run.data.sources["fine"].share = 1
     assert run_identity(run, read_sources(run.data, True)) != before
 
@@ -294,3 +298,39 @@ def test_a_source_may_have_its_own_sensor(root):
 def test_a_source_may_have_its_own_resolutions(root):
     crops = crops_of(settings_of(root, fine=dict(inputs=[0.9]), plain=None), 40)
     assert {len(each.lr) for each in crops if source_of(each) == "fine"} == {26}  # 128 × 0.18 / 0.9
+
+
+def test_other_labels_do_not_bring_a_folders_val_into_training(root):
+    content = json.loads((root / "fine" / "train.json").read_text())
+    content["images"].append({"id": 2, "file_name": "val.png"})
+    (root / "other.json").write_text(json.dumps(content))
+    data = read_sources(settings_of(root, fine=dict(labels=str(root / "other.json"))), True)
+    assert [each.image.path.name for each in data.split("train") if each.source == "fine"] == ["train.png"]
+
+
+def test_fine_and_coarse_sources_need_resolutions(root):
+    with pytest.raises(UserError, match=r"0\.15 m and those of coarse are 0\.6 m"):
+        read_sources(settings_of(root, None), True)
+
+
+def test_classes_of_two_sources_that_differ_in_case_are_refused(root):
+    content = json.loads((root / "fine" / "train.json").read_text())
+    content["categories"].append({"id": 2, "name": "Vehicle"})
+    content["annotations"][0]["category_id"] = 2
+    (root / "fine" / "train.json").write_text(json.dumps(content))
+    with pytest.raises(UserError, match="differ only in case"):
+        read_sources(settings_of(root), True)
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ({"data.sources.nap": None}, "Did you mean 'naip'"),
+        ({"data.sensor.noise.high": 5}, "grey levels"),
+        ({"data.sensor.jpeg.low": 0.6}, "from 1 to 100"),
+        ({"data.on_negative": 0}, "no effect"),
+    ],
+)
+def test_options_that_cannot_be_meant_are_refused(option, message):
+    with pytest.raises(UserError, match=message):
+        load_settings(CONFIGS / "stages/third.py", option)

@@ -44,3 +44,14 @@ def test_sources_with_the_same_file_names_keep_their_own_negatives(tmp_path):
     (file := tmp_path / "negatives.txt").write_text(negatives_of(found, tmp_path).model_dump_json())
     settings.hard_negatives = str(file)
     assert [record.negatives for record in read_sources(settings, True).split("train")] == [((50, 20),), ()]
+    file.write_text(file.read_text().replace("a/images", "images"))
+    with pytest.raises(UserError, match="may be"):
+        read_sources(settings, True)
+
+
+def test_a_resolution_that_shows_no_objects_is_refused(shipped, scenes):
+    records = read_sources(DataSettings(root=str(scenes), gsd=0.2, crop=16, batch_size=1), True).split(
+        "train"
+    )
+    with pytest.raises(UserError, match="too coarse"):
+        next(false_centres(shipped, records, 2))

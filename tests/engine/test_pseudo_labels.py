@@ -4,17 +4,21 @@ import sys
 
 import numpy as np
 import pytest
+import rasterio
 from PIL import Image
+from rasterio import Affine
+from rasterio.enums import ColorInterp
 
 from jsrdn.config.loading import CONFIGS
 from jsrdn.config.schema import DataSource
 from jsrdn.datasets.checks.findings import Findings
 from jsrdn.datasets.generated import write_scenes
-from jsrdn.datasets.readers import read_folder
+from jsrdn.datasets.readers import read_data, read_folder, read_with_val
 from jsrdn.engine.pseudo_labels import Thresholds, fuse_views, pseudo_labels, without_held_out
 from jsrdn.errors import UserError
+from jsrdn.raster.resample import resize
 from tests.support.boxes import found
-from tests.support.rasters import share_matched, town
+from tests.support.rasters import share_matched, town, write_tiff
 
 
 def read(folder, gsd=None, boxes=False, labels=None):
@@ -44,6 +48,27 @@ def test_every_view_puts_its_boxes_on_the_cars(shipped, tmp_path):
     (tmp_path / "labels.json").unlink()
     with pytest.raises(UserError, match="states no resolution"):
         pseudo_labels(shipped, tmp_path, read(tmp_path).records, 1, Thresholds())
+
+
+def test_colour_tags_and_oblong_pixels_are_respected_in_every_view(shipped, tmp_path):
+    hr, _, cars = town()
+    pixels = resize(hr, (96, 192))
+    grid = Affine(0.4, 0, 500_000, 0, -0.8, 6e6)
+    write_tiff(tmp_path / "a.tif", np.dstack([0 * pixels[..., 0], pixels]), transform=grid)
+    with rasterio.open(tmp_path / "a.tif", "r+") as file:
+        file.colorinterp = [ColorInterp[name] for name in ("undefined", "red", "green", "blue")]
+    content = pseudo_labels(shipped, tmp_path, read(tmp_path).records, 4, Thresholds())
+    boxes = np.array([each["bbox"] for each in content["annotations"] if "iscrowd" not in each])
+    boxes[:, 2:] += boxes[:, :2]
+    assert share_matched(boxes * (2, 4, 2, 4), cars) > 0.75
+
+
+def test_a_set_without_splits_holds_out_what_training_would(tmp_path):
+    write_scenes(tmp_path, {"train": 7})
+    data = read_data(settings := DataSource(root=str(tmp_path)))
+    kept = without_held_out(data.records, [read_with_val(settings)])
+    assert {record.image.path for record in kept} == {record.image.path for record in data.split("train")}
+    assert len(kept) < 7
 
 
 def test_pictures_of_held_out_ground_are_left_out(tmp_path):

@@ -1,13 +1,17 @@
 import numpy as np
+import PIL.ExifTags
+import PIL.Image
+import PIL.ImageOps
 import pytest
 import torch
 import torch.nn.functional as F
+from rasterio import Affine
 from rasters import write_tiff
 from scipy import ndimage
 
 from jsrdn.raster.image import Image
 from jsrdn.raster.resample import fill_holes
-from jsrdn.raster.views import cropped, resized
+from jsrdn.raster.views import cropped, reoriented, resized
 from jsrdn.structures import Window
 
 
@@ -51,3 +55,16 @@ def test_a_hole_takes_the_value_of_a_nearest_valid_pixel(seed):
     assert valid[sources[..., 0], sources[..., 1]].all()
     expected = ndimage.distance_transform_cdt(~valid, "taxicab")
     assert np.array_equal(np.abs(sources - places).sum(axis=2), expected)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_turned_view_is_pillows_and_keeps_its_place(tmp_path, rng, orientation):
+    pixels = rng.integers(1, 255, (30, 50, 3), np.uint8)
+    path = write_tiff(tmp_path / "a.tif", pixels, transform=Affine(0.4, 0, 500_000, 0, -0.8, 6e6))
+    view, picture = reoriented(Image.open(path), orientation), PIL.Image.fromarray(pixels)
+    picture.getexif()[PIL.ExifTags.Base.Orientation] = orientation
+    part = view.read(Window(3, 5, 20, 11))[0]
+    assert np.array_equal(part, np.array(PIL.ImageOps.exif_transpose(picture))[5:16, 3:23])
+    x, y, right, bottom = view.to_source(np.array([[3, 5, 23, 16]]))[0].astype(int)
+    assert sorted(pixels[y:bottom, x:right].ravel()) == sorted(part.ravel())
+    assert view.pixel_sides == pytest.approx((0.8, 0.4) if orientation > 4 else (0.4, 0.8), rel=0.01)

@@ -1,5 +1,6 @@
 """Recognising a folder's layout and reading it. One module a layout."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -55,6 +56,12 @@ def read_data(settings: DataSource, needs_boxes: bool = True, findings: Findings
     return with_measured_bands(split_data(data, findings, settings.overfit), settings)
 
 
+def read_with_val(settings: DataSource) -> SplitData:
+    """A labelled folder at its own resolution. One without a `val` is split as training would split it."""
+    data = read_folder(settings, True, findings := Findings())
+    return data if "val" in data.splits else split_data(data, findings)
+
+
 def with_measured_bands(data: SplitData, settings: DataSource) -> SplitData:
     # The images of GIS layers have been opened with those three bands alone.
     return data.with_bands(measure_bands(data, None if data.layout in VECTOR_LAYOUTS else settings.rgb_bands))
@@ -77,7 +84,7 @@ def read_folder(
         )
     folder = Folder(root, findings)
     found = (reader(folder) for reader in READERS)
-    data = read_coco(folder, labels) if labels else next(filter(None, found), None)
+    data = _with_other_labels(folder, labels) if labels else next(filter(None, found), None)
     # Without a detector, rasters keep all their bands, whatever lies beside them.
     if data is None and needs_boxes:
         data = read_annotated(folder) or read_layers(folder, settings)
@@ -91,11 +98,11 @@ def read_folder(
             f"{root} is in no known layout with boxes{unread}. Expected COCO, YOLO, Pascal VOC, DOTA, "
             "labelme, CVAT, COWC, or rasters with a GeoJSON, GeoPackage or Shapefile each.\n"
             "Without boxes, train an SR network alone, such as mcsrgan_compact.py (for check-data, give it "
-            "as --config). See data/README.md."
+            "as --config). One of data.sources takes boxes=False. See data/README.md."
         )
     if (data := data or read_rasters(folder)) is None:
         raise UserError(f"{root} holds no images (GeoTIFF, JPEG, PNG and others). See data/README.md.")
-    _refuse_twin_classes(data, findings)
+    refuse_twin_classes(data, findings)
     if findings.keep_going:  # these make no result wrong, so they stop no run
         report_skipped_rasters(folder)
         # A file with a fault would count as unread too.
@@ -130,6 +137,22 @@ def split_data(data: SplitData, findings: Findings, overfit: int | None = None) 
     return replace(data, splits=splits, category_ids=ids)
 
 
+def _with_other_labels(folder: Folder, labels: Path) -> SplitData | None:
+    """Without the images that the folder's own labels hold out."""
+    data, quiet, own = read_coco(folder, labels), Folder(folder.root, Findings()), None
+    with suppress(UserError):  # they may be the very labels that are to be replaced
+        own = next(filter(None, (reader(quiet) for reader in READERS)), None) or read_annotated(quiet)
+    if not (data and own):
+        return data
+    held_out = {record.image.path for split in ("val", "test") for record in own.splits.get(split, [])}
+    train = [record for record in data.records if record.image.path not in held_out]
+    if count := len(data.records) - len(train):
+        folder.findings.notes.append(
+            f"{count} images of {labels} are left out: {folder.root} holds them out."
+        )
+    return replace(data, splits={"train": train})
+
+
 def _why_unread(file: tuple[Path, str]) -> str:
     path, kind = file
     return (
@@ -139,7 +162,7 @@ def _why_unread(file: tuple[Path, str]) -> str:
     )
 
 
-def _refuse_twin_classes(data: SplitData, findings: Findings) -> None:
+def refuse_twin_classes(data: SplitData, findings: Findings) -> None:
     first_of: dict[str, str] = {}
     for name in data.classes:
         if (first := first_of.setdefault(" ".join(name.split()).casefold(), name)) != name:

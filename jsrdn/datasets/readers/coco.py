@@ -97,7 +97,7 @@ def read_coco(folder: Folder, train_labels: Path | None = None) -> SplitData | N
 
 def _given_file(path: Path) -> tuple[Path, _File]:
     if not (path.is_file() and (content := _parse(path))):
-        raise UserError(f"{path} is no COCO label file. Correct the source's labels in the config.")
+        raise UserError(f"There is no COCO label file {path}. Correct the source's labels in the config.")
     return path, content
 
 
