@@ -92,7 +92,7 @@ def _with_colour_of(image: np.ndarray, colour: np.ndarray) -> np.ndarray:
 
 def _tinted(image: np.ndarray, spread: float, sigma: float, rng: np.random.Generator) -> np.ndarray:
     """Pansharpening adds the detail to each band with its own gain, so a black car may come out green."""
-    gains = spread * rng.standard_normal(image.shape[2], np.float32)
+    gains = spread * rng.standard_normal(image.shape[2:], np.float32)
     grey = image.mean(axis=2, keepdims=True)
     return image + (gains - gains.mean()) * (grey - _blurred(grey, sigma))
 
