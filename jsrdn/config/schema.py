@@ -81,10 +81,13 @@ class Resample(Section):
     scale: PositiveInt
 
 
+Jitter = Annotated[float, Field(ge=1, le=2)]  # objects look up to this much larger or smaller
+
+
 class Resolutions(Section):
     gsd: PositiveFloat  # metres a pixel at the detector
     inputs: list[PositiveFloat] = Field(min_length=1)  # metres a pixel; each crop draws one
-    jitter: Annotated[float, Field(ge=1, le=2)] = 1.0  # objects look up to this much larger or smaller
+    jitter: Jitter = 1.0
 
 
 class Effect(Section):
@@ -148,6 +151,7 @@ class Source(Section):
     on_object: Share | None = None
     augment: list[Part] = []  # before data.augment
     inputs: list[PositiveFloat] = []  # in the place of data.resolutions.inputs
+    jitter: Jitter | None = None  # and of its jitter
     sensor: SensorSettings | None = None  # in the place of data.sensor
     val: bool = True  # whether its val split takes part in validation
 
@@ -189,8 +193,10 @@ class DataSettings(DataSource):
         for key in ("resample", "direct", "crop_scale"):
             if self.resolutions and getattr(self, key):
                 raise ValueError(f"resolutions decides each crop's size and route, so remove {key}")
-        if not self.resolutions and any(source.inputs for source in self.used_sources.values()):
-            raise ValueError("a source's inputs need data.resolutions")
+        if not self.resolutions and any(
+            source.inputs or source.jitter for source in self.used_sources.values()
+        ):
+            raise ValueError("a source's inputs and jitter need data.resolutions")
         if self.hard_negatives and not self.on_negative:
             raise ValueError(
                 "hard_negatives have no effect while on_negative is 0, so set it, such as to 0.6"

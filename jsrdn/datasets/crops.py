@@ -31,8 +31,9 @@ class _Pool:
             settings.augment, settings.min_visible, source.augment if source else ()
         )
         self.resolutions = settings.resolutions
-        if self.resolutions and source and source.inputs:
-            self.resolutions = self.resolutions.model_copy(update={"inputs": source.inputs})
+        if self.resolutions and source:
+            own = {key: value for key in ("inputs", "jitter") if (value := getattr(source, key))}
+            self.resolutions = self.resolutions.model_copy(update=own)
         self.sensor = (source and source.sensor) or settings.sensor
         self.object_totals = np.cumsum([len(self._targets(record)) for record in records])
         self.labelled = source.boxes if source else bool(self.object_totals[-1])

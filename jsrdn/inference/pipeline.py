@@ -13,7 +13,7 @@ from jsrdn.inference.scene import Scene
 from jsrdn.inference.tiling import TiledPass
 from jsrdn.raster.image import Image
 from jsrdn.raster.repeats import repeat_factor
-from jsrdn.raster.views import resized
+from jsrdn.raster.views import WithoutBlack, resized
 from jsrdn.structures import Detections
 
 DEFAULT_TILE = 256
@@ -52,7 +52,9 @@ class Pipeline:
                 f"Tiles of {tile} pixels of {image.path} need too much memory. The limit is {MAX_TILE}."
             )
         scene = Scene.of(image := image.with_gsd(options.gsd), self.description)
-        own = TiledPass(self.backend, self.description, scene, image, tile)
+        # The detector would miss the objects beside it.
+        view = WithoutBlack.of(image) if scene.survey.black_collar else image
+        own = TiledPass(self.backend, self.description, scene, view, tile)
         fills = [f"{value:.10g}" for value in scene.fills]
         notes = [f"{' and '.join(fills)} is taken for missing pixels, although no tag says so"] * bool(fills)
         search = self._box_pass(own, options, notes) if self.description.detector and options.boxes else None

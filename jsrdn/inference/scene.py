@@ -60,7 +60,7 @@ class Scene:
         stored, valid = self.image.read(core)
         if self.nodata is not None:
             stored = np.where(valid[..., None], stored, np.array(self.nodata, self.dtype))
-        # A black collar often has no tag. To the model it is a colour, but it must stay black.
+        # A black collar often has no tag, and must stay black.
         kept = ~valid | ~stored.any(axis=2) if self.image.layout.eight_bit else ~valid
         with np.errstate(invalid="ignore"):
             stored = stored.astype(self.dtype)

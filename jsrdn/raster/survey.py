@@ -16,6 +16,7 @@ CELL = 128  # pixels a side
 FEW_CELLS = 0.25
 SAMPLED_VALUES = 2**21
 MIN_VALID = 0.9  # of a block, unless no block has as much
+MIN_COLLAR = 0.1  # of the image's rim
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Survey:
     lowest: float
     highest: float
     missing_value: float | None  # what one missing pixel holds, with NaN for any that is no number
+    black_collar: bool  # an 8-bit image whose rim is partly pure black, as reprojection leaves it
 
     def has_data(self, window: Window) -> bool:
         return bool(self.occupied[window.reduced(CELL).slices_in(Window(0, 0, 0, 0))].any())
@@ -42,6 +44,7 @@ def survey(image: Image, probes: list[Window] | None = None) -> Survey:
     cells, layout, rng = image.bounds.reduced(CELL), image.layout, np.random.default_rng(0)
     occupied, lowest, highest, missing = np.zeros((cells.height, cells.width), bool), np.inf, -np.inf, None
     sample, keys = np.zeros((0, BLOCK, BLOCK, image.bands), layout.dtype), np.zeros(0)
+    black_rim = 0
     for window, *alike in ([probe] for probe in probes) if probes else alike_windows(image):
         stored, valid = image.read(window)
         if missing is None and not valid.all():
@@ -53,6 +56,8 @@ def survey(image: Image, probes: list[Window] | None = None) -> Survey:
             if layout.eight_bit and not (layout.masked or layout.alpha)
             else valid
         )
+        black = valid & ~seen
+        black_rim += sum(_on_rim(black, each, image.bounds) for each in (window, *alike))
         if not probes:
             occupied[window.reduced(CELL).slices_in(cells)] = _cut(seen, CELL, "constant").any(axis=(2, 3))
         for other in alike:
@@ -67,7 +72,15 @@ def survey(image: Image, probes: list[Window] | None = None) -> Survey:
         kept = np.sort(np.argsort(keys)[: max(64, SAMPLED_VALUES // (BLOCK**2 * image.bands))])
         sample, keys = np.vstack([sample, blocks])[kept], keys[kept]
     whole = sample[keys < 1] if (keys < 1).any() else sample
-    return Survey(occupied, whole.astype(np.float32), lowest, highest, missing)
+    collar = black_rim >= MIN_COLLAR * 2 * (image.width + image.height)
+    return Survey(occupied, whole.astype(np.float32), lowest, highest, missing, collar)
+
+
+def _on_rim(mask: np.ndarray, window: Window, bounds: Window) -> int:
+    sides = mask[:, 0], mask[0], mask[:, -1], mask[-1]
+    return sum(
+        int(side.sum()) for side, a, b in zip(sides, window.corners, bounds.corners, strict=True) if a == b
+    )
 
 
 def sample_blocks(filled: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -78,6 +78,14 @@ def reoriented(image: Image, orientation: int) -> TurnedImage:
     )
 
 
+class WithoutBlack(ImageView):
+    """Its pure black pixels are missing."""
+
+    def decode(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        pixels, valid = self.source.read(window)
+        return pixels, valid & pixels.any(axis=2)
+
+
 class ResizedImage(ImageView):
     def decode(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         pixels = np.empty((window.height, window.width, self.bands), self.layout.dtype)

@@ -93,7 +93,7 @@ def test_a_coco_images_own_resolution_comes_before_the_option(scored, scenes, tm
     labels["images"] = [image | {"gsd": 0.2} for image in labels["images"]]
     (data / "test.json").write_text(json.dumps(labels))
     assert scored("shipped", "--data", data, "--gsd", 0.9) == given
-    assert given["centre_F1"] > 80 and "long_recall" not in given
+    assert given["centre_F1"] > 85 and "long_recall" not in given
     labels["annotations"] = [each | {"long": True} for each in labels["annotations"]]
     (data / "test.json").write_text(json.dumps(labels))
     assert scored("shipped", "--data", data)["long_recall"] >= given["centre_recall"]
@@ -172,5 +172,7 @@ def test_spoilt_copies_keep_their_count_and_a_score_is_about_a_probability(sampl
     tool = [sys.executable, CONFIGS.parent / "tools" / "check_robustness.py", "shipped"]
     text = subprocess.check_output([*tool, "--data", sample_data / "by-eye" / "naip"], text=True)
     figures = {name: float(value) for name, value in re.findall(r"  (.+): ([-+.\d]+) ", text)}
-    assert all(abs(figures[name]) < 8 for name in ("JPEG 75", "hazy", "grey", "dark", "16 bits"))
+    assert all(
+        abs(figures[name]) < 8 for name in ("JPEG 75", "hazy", "grey", "dark", "16 bits", "in degrees")
+    )
     assert figures["score 0.1–0.3"] < 30 < 65 < figures["score 0.7–0.9"] < 95 < figures["score 0.9–1.0"]

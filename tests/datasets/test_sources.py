@@ -298,6 +298,9 @@ def test_a_source_may_have_its_own_sensor(root):
 def test_a_source_may_have_its_own_resolutions(root):
     crops = crops_of(settings_of(root, fine=dict(inputs=[0.9]), plain=None), 40)
     assert {len(each.lr) for each in crops if source_of(each) == "fine"} == {26}  # 128 × 0.18 / 0.9
+    crops = crops_of(settings_of(root, fine=dict(inputs=[0.9], jitter=1.5), coarse=None, plain=None), 60)
+    lengths = [np.median(longer_sides(each.objects.boxes)) / 4 * 0.9 for each in crops if each.objects.count]
+    assert max(lengths) == pytest.approx(1.5 * 4.8, rel=0.1)
 
 
 def test_other_labels_do_not_bring_a_folders_val_into_training(root):

@@ -17,7 +17,7 @@ from jsrdn.datasets.readers import read_data
 from jsrdn.datasets.records import Record
 from jsrdn.raster.fills import with_fills
 from jsrdn.raster.image import Image
-from jsrdn.raster.resample import reduce
+from jsrdn.raster.resample import reduce, repeat_pixels, resize
 from jsrdn.structures import Objects, box_centres
 
 SIDE = 192
@@ -72,7 +72,7 @@ def test_gain_offset_depth_fills_and_clouds_leave_the_count(shipped, seed):
 
     expected = count(clean, ~rim)
     assert expected > 50
-    assert abs(count(spoilt, ~rim | hidden) - expected) < 0.07 * expected
+    assert abs(count(spoilt, ~rim | hidden) - expected) < 0.05 * expected
 
 
 @pytest.mark.parametrize(("gain", "offset"), [(0.25, 0), (0.3, 150)], ids=["dark", "hazy"])
@@ -141,6 +141,19 @@ def test_an_untagged_fill_stays_missing_and_is_named(predict, tmp_path, capsys, 
     assert abs(len(ours) - len(theirs)) <= 1 < len(theirs)
 
 
+@pytest.mark.parametrize("gsd", [0.8, 0.6, 0.3])
+def test_a_black_collar_gives_the_boxes_of_a_masked_one(shipped, gsd):
+    pixels = resize(town()[0], (round(384 * 0.2 / gsd),) * 2).clip(1)
+    rows, columns = np.indices(pixels.shape[:2])
+    collar = (rows + columns < len(pixels) / 2)[..., None].repeat(3, 2)
+    black, masked = (
+        shipped.predict(each, gsd=gsd) for each in (pixels * ~collar, np.ma.array(pixels, mask=collar))
+    )
+    assert len(black.boxes) > 10
+    np.testing.assert_allclose(black.boxes, masked.boxes)
+    assert not black.image[repeat_pixels(collar, 4)].any()
+
+
 def test_the_white_of_full_range_data_is_no_fill(tmp_path):
     pixels = town()[1].astype(np.uint16) * 257
     pixels[:9, :9], pixels[9, 9] = 65535, 254 * 257
@@ -173,7 +186,7 @@ def test_sixteen_bits_score_as_eight(tmp_path):
         assert main(["test", "shipped", "--data", data, "--work-dir", str(tmp_path / f"{name}-scores")]) == 0
         scores.append(json.loads((tmp_path / f"{name}-scores/metrics.json").read_text()))
     assert scores[1]["AP50"] == pytest.approx(scores[0]["AP50"], abs=1)
-    assert scores[1]["centre_F1"] == pytest.approx(scores[0]["centre_F1"], abs=3.5)  # two boxes
+    assert scores[1]["centre_F1"] == pytest.approx(scores[0]["centre_F1"], abs=2)
     assert scores[0]["AP50"] > 85
 
 
