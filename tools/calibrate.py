@@ -26,7 +26,7 @@ def calibrate(args: argparse.Namespace) -> None:
     tensors[f"{LAYER}.bias"] = args.slope * (tensors[f"{LAYER}.bias"] - shift)
     # The floor moves with the scores, or AP would lose its weakest boxes.
     floor = expit(args.slope * (logit(detector["test_cfg"]["score_thr"]) - shift))
-    detector["test_cfg"]["score_thr"] = max(0.01, round(float(floor), 2))
+    detector["test_cfg"]["score_thr"] = max(0.001, round(float(floor), 3))
     changes = {"detector": detector, "score_threshold": args.threshold, "training": None}
     ModelFile(args.out, file.description.model_copy(update=changes), tensors).write()
 
