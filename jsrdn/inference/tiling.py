@@ -22,7 +22,7 @@ TILE_GRID = 32  # input pixels: a multiple of every SR network's own stride, and
 POOLING_MARGIN = 32  # for a network that sees the whole tile, and so has no true margin
 # A glint or a hot pixel can be many times a scene's white, which the detector has never seen.
 DETECTOR_RANGE = (-0.5, 1.5)
-MIN_CONTRAST = 0.07  # of the evened range; the faintest of 3,900 real vehicles that were found had 0.075
+MIN_CONTRAST = 0.09  # of the evened range; of 6,000 boxes on real imagery, in colour and grey, none had less
 
 
 def tile_windows(bounds: Window, size: int, margin: int) -> list[tuple[Window, Window]]:

@@ -207,7 +207,7 @@ def test_classes_backgrounds_and_mixed_sizes_reach_the_geojson(tmp_path, predict
     (root / "data.yaml").write_text(json.dumps(dict(train="train", val="val", names=names)))
     options = [
         "--iters",
-        "80",
+        "200",
         "--gsd",
         "0.2",
         "--work-dir",
@@ -216,7 +216,6 @@ def test_classes_backgrounds_and_mixed_sizes_reach_the_geojson(tmp_path, predict
         "data.batch_size=4",
         "data.augment=[]",
         "data.values=fixed",  # these classes are stored brightness
-        "optimizers.detector.lr=0.005",
     ]
     assert main(["train", "finetune.py", "--init", "shipped", "--data", str(root), *options]) == 0
 
