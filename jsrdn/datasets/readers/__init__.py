@@ -83,8 +83,7 @@ def read_folder(
             "and how to bring your own images."
         )
     folder = Folder(root, findings)
-    found = (reader(folder) for reader in READERS)
-    data = _with_other_labels(folder, labels) if labels else next(filter(None, found), None)
+    data = _with_other_labels(folder, labels) if labels else _read_layout(folder)
     # Without a detector, rasters keep all their bands, whatever lies beside them.
     if data is None and needs_boxes:
         data = read_annotated(folder) or read_layers(folder, settings)
@@ -137,11 +136,15 @@ def split_data(data: SplitData, findings: Findings, overfit: int | None = None) 
     return replace(data, splits=splits, category_ids=ids)
 
 
+def _read_layout(folder: Folder) -> SplitData | None:
+    return next(filter(None, (reader(folder) for reader in READERS)), None)
+
+
 def _with_other_labels(folder: Folder, labels: Path) -> SplitData | None:
     """Without the images that the folder's own labels hold out."""
     data, quiet, own = read_coco(folder, labels), Folder(folder.root, Findings()), None
     with suppress(UserError):  # they may be the very labels that are to be replaced
-        own = next(filter(None, (reader(quiet) for reader in READERS)), None) or read_annotated(quiet)
+        own = _read_layout(quiet) or read_annotated(quiet)
     if not (data and own):
         return data
     held_out = {record.image.path for split in ("val", "test") for record in own.splits.get(split, [])}
