@@ -33,7 +33,7 @@ LOSSES_LEFT_OUT = {
         [
             "jsrdn_fast.py",
             "shipped.py",
-            *(f"stages/{n}.py" for n in ("first", "second", "third", "last")),
+            *(f"stages/{n}.py" for n in ("first", "second", "third", "fourth", "fifth", "last")),
             "protocols/degraded_test.py",
         ],
         SR_LOSSES - {"content"},
