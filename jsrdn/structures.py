@@ -5,9 +5,13 @@ Pixels are H×W×C arrays: uint8 where the data is 8-bit, and otherwise float32,
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from jsrdn.rectangles import box_corners
 
 
 def round_up(value: int, grid: int) -> int:
@@ -104,6 +108,11 @@ def as_uint8(pixels: np.ndarray) -> np.ndarray:
     return pixels if pixels.dtype == np.uint8 else (255 * pixels).round().clip(0, 255).astype(np.uint8)
 
 
+def any_band(pixels: np.ndarray) -> np.ndarray:
+    """`pixels.any(axis=2)`, which numpy takes many times as long for."""
+    return reduce(np.logical_or, np.moveaxis(pixels, 2, 0), np.zeros(pixels.shape[:2], bool))
+
+
 def longer_sides(boxes: np.ndarray) -> np.ndarray:
     return (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
 
@@ -134,7 +143,8 @@ class Bands:
         if self.eight_bit and stored.dtype == np.uint8:
             return stored
         low, high = np.array(self.value_range, np.float32).T
-        return (stored - low) / (high - low)
+        row = np.zeros(stored.shape[-2:], np.float32)  # numpy is slow to repeat three values along a row
+        return (stored - (low + row)) / (high - low + row)
 
     def stored(self, pixels: np.ndarray) -> np.ndarray:
         low, high = np.array(self.value_range, np.float64).T
@@ -163,6 +173,8 @@ class Objects:
     long: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))  # lorries and buses
     # N×4×2, around each object and never clipped. NaN where a label has only its upright box.
     corners: np.ndarray = field(default_factory=lambda: np.zeros((0, 4, 2)))
+    # Only the centre was marked, and the box is a square of about the object's length.
+    point: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
 
     @classmethod
     def of(
@@ -172,19 +184,32 @@ class Objects:
         crowd: object = False,
         long: object = False,
         corners: object = np.nan,
+        point: object = False,
     ) -> Self:
         array = np.array(boxes, np.float64).reshape(-1, 4)
-        crowds, longs = (np.full(len(array), flag, bool) for flag in (crowd, long))
-        points = np.full((len(array), 4, 2), corners if len(array) else np.nan, np.float64)
-        return cls(array, np.full(len(array), labels, np.int64), crowds, longs, points)
+        crowds, longs, points = (np.full(len(array), flag, bool) for flag in (crowd, long, point))
+        outlines = np.full((len(array), 4, 2), corners if len(array) else np.nan, np.float64)
+        return cls(array, np.full(len(array), labels, np.int64), crowds, longs, outlines, points)
+
+    @classmethod
+    def joined(cls, parts: Iterable[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in (cls(), *parts)), strict=True)))
 
     def __len__(self) -> int:
         return len(self.boxes)
 
     def __getitem__(self, keep: np.ndarray) -> Self:
-        return type(self)(
-            self.boxes[keep], self.labels[keep], self.crowd[keep], self.long[keep], self.corners[keep]
-        )
+        return type(self)(*(values[keep] for values in vars(self).values()))
+
+    @property
+    def oriented(self) -> np.ndarray:
+        """Which of them have corners."""
+        return np.isfinite(self.corners).all(axis=(1, 2))
+
+    @property
+    def outlines(self) -> np.ndarray:
+        """The corners, or else those of the upright box."""
+        return np.where(self.oriented[:, None, None], self.corners, box_corners(self.boxes))
 
     @property
     def count(self) -> int:
@@ -221,14 +246,42 @@ class Detections(NamedTuple):
     boxes: np.ndarray
     scores: np.ndarray
     labels: np.ndarray
+    corners: np.ndarray | None = None  # N×4×2 from an oriented detector, never clipped
+
+    @staticmethod
+    def of(
+        boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray, corners: np.ndarray | None = None
+    ) -> "Detections":
+        """From a network's outputs. In float32, a large scene's coordinates would be rounded."""
+        turned = None if corners is None else corners.astype(float)
+        return Detections(boxes.astype(float), scores.astype(float), labels, turned)
 
     @staticmethod
     def joined(parts: Iterable["Detections"]) -> "Detections":
-        nothing = Detections(np.zeros((0, 4)), np.zeros(0), np.zeros(0, np.int64))
-        return Detections(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+        every = [Detections(np.zeros((0, 4)), np.zeros(0), np.zeros(0, np.int64)), *parts]
+        boxes, scores, labels = map(np.concatenate, zip(*(part[:3] for part in every), strict=True))
+        oriented = any(part.corners is not None for part in every)
+        corners = np.concatenate([part.outlines for part in every]) if oriented else None
+        return Detections(boxes, scores, labels, corners)
 
-    def select(self, keep: np.ndarray) -> "Detections":
-        return Detections(self.boxes[keep], self.scores[keep], self.labels[keep])
+    @property
+    def outlines(self) -> np.ndarray:
+        """The corners, or else those of the upright boxes."""
+        return box_corners(self.boxes) if self.corners is None else self.corners
+
+    def select(self, keep: np.ndarray | slice) -> "Detections":
+        corners = None if self.corners is None else self.corners[keep]
+        return Detections(self.boxes[keep], self.scores[keep], self.labels[keep], corners)
+
+    def moved(self, zoom: ArrayLike = 1, shift: ArrayLike = 0) -> "Detections":
+        """Scaled and then shifted, each by one number or by one across and one down."""
+        boxes = (self.boxes.reshape(-1, 2, 2) * zoom + shift).reshape(-1, 4)
+        corners = None if self.corners is None else self.corners * zoom + shift
+        return self._replace(boxes=boxes, corners=corners)
+
+    def clipped(self, window: Window) -> "Detections":
+        boxes = window.clip(self.boxes)
+        return self._replace(boxes=boxes).select(box_areas(boxes) > 0)
 
 
 @dataclass(frozen=True)

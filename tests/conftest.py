@@ -100,7 +100,7 @@ def small_options(scenes, vgg_files):
             chosen["metrics.lpips"] = vgg_files["vgg16.tv_in1k"]
         if "pretrained" in model.sr.get("generator", {}):
             chosen["model.sr.generator.pretrained"] = None
-        if model.detector:
+        if model.detector and "network" in model.detector["backbone"]:
             chosen["model.detector.backbone.pretrained"] = False
         if perceptual := model.losses.perceptual:
             chosen["model.losses.perceptual.pretrained"] = vgg_files[perceptual["network"]]

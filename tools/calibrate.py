@@ -1,5 +1,5 @@
 #!/usr/bin/env python
-"""Rescales a GFL or CentreHead model's scores in its last layer (Platt scaling)."""
+"""Rescales a model's scores in its last layer (Platt scaling)."""
 
 import argparse
 import copy
@@ -13,17 +13,15 @@ from jsrdn.cli.arguments import new_path
 from jsrdn.errors import UserError
 from jsrdn.models.model_file import ModelFile
 
-LAYER = "detector.net.bbox_head.gfl_cls"
-
 
 def calibrate(args: argparse.Namespace) -> None:
     file = ModelFile.read(args.model)
     tensors, detector = file.weights, copy.deepcopy(file.description.detector)
-    if not detector or f"{LAYER}.bias" not in tensors:
-        raise UserError(f"{args.model} has neither GFL's head nor a CentreHead. Give a model that has.")
-    shift = float(logit(args.midpoint))
-    tensors[f"{LAYER}.weight"] = args.slope * tensors[f"{LAYER}.weight"].float()
-    tensors[f"{LAYER}.bias"] = args.slope * (tensors[f"{LAYER}.bias"] - shift)
+    if not (detector and file.score_layer):
+        raise UserError(f"{args.model} has no GFLHead, CentreHead or OrientedHead. Give a model that has.")
+    shift, layer = float(logit(args.midpoint)), f"detector.{file.score_layer}"
+    tensors[f"{layer}.weight"] = args.slope * tensors[f"{layer}.weight"].float()
+    tensors[f"{layer}.bias"] = args.slope * (tensors[f"{layer}.bias"] - shift)
     # The floor moves with the scores, or AP would lose its weakest boxes.
     floor = expit(args.slope * (logit(detector["test_cfg"]["score_thr"]) - shift))
     detector["test_cfg"]["score_thr"] = max(0.001, round(float(floor), 3))

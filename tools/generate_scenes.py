@@ -12,7 +12,7 @@ SCENES, SEAS = 60, 30
 
 
 def draw(args: argparse.Namespace) -> None:
-    write_scenes(args.out, {"train": SCENES}, seas=SEAS)
+    write_scenes(args.out, {"train": SCENES}, seas=SEAS, long=True)
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,12 @@ from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from jsrdn import load
+from jsrdn.benchmark.onnx_peer import OnnxPeer
+from jsrdn.benchmark.process import measure_command
 from jsrdn.config.schema import Runtime
 from jsrdn.deploy.hardware import DTYPES, Hardware
 from jsrdn.evaluation.detection import detection_scores
+from jsrdn.inference.model_format import read_description
 from jsrdn.inference.pipeline import Options
 from jsrdn.inference.predictor import Predictor
 from jsrdn.inference.writers.folder import ResultFolder
@@ -207,3 +211,19 @@ def sahis_slicing(task: Task) -> Timing:
 
     predictor = _load(task)
     return _with_ap(task, lambda: sahi_detect(_detector(predictor), _pixels_of(task)))
+
+
+def onnx_peer(task: Task, path: Path) -> Timing:
+    """Its enlargement and its network, with the model loaded and the pixels in memory."""
+    peer, pixels, scale = OnnxPeer(path), _pixels_of(task), read_description(task.model).scale
+    times, slices = _timed(lambda: peer.run(pixels, scale), task.repeats)
+    return Timing(_area(task), times, extras={"slices": slices})
+
+
+def our_command(task: Task) -> Timing:
+    """All of `jsrdn predict --no-image`: start-up, reading, both networks, merging and writing."""
+    options = f"--no-image --overwrite --device cpu --precision {task.runtime.precision}".split()
+    with TemporaryDirectory(prefix="jsrdn-") as folder:
+        arguments = ["predict", str(task.scene), "--model", str(task.model), "--out", folder, *options]
+        times, peaks = zip(*(measure_command(arguments) for _ in range(1 + task.repeats)), strict=True)
+    return Timing(_area(task), list(times[1:]), extras={"peak_bytes": max(peaks)})

@@ -38,7 +38,7 @@ class _OurDetector(DetectionModel):
         self._object_prediction_list_per_image = [
             [
                 ObjectPrediction(box.tolist(), int(label), str(label), score=float(score), **place)
-                for box, score, label in zip(*found, strict=True)
+                for box, score, label in zip(*found[:3], strict=True)
             ]
         ]
 

@@ -15,7 +15,7 @@ PATCH_SIDE = 480  # HR pixels; no divisor of a tile's side, so that cars lie on 
 
 
 @cache
-def _patches() -> list[tuple[np.ndarray, np.ndarray]]:
+def _patches() -> list[tuple[np.ndarray, Objects]]:
     rng = np.random.default_rng(0)
     return [draw_scene(rng, PATCH_SIDE) for _ in range(PATCHES)]
 
@@ -32,5 +32,7 @@ def write_scene(path: Path, side: int, gsd: float, reduction: int = 1) -> Object
             chosen = dict(zip(range(0, side, step), rng.integers(PATCHES, size=side), strict=False))
             row = np.hstack([pictures[index] for index in chosen.values()])[: side - top, :side]
             file.write(row.transpose(2, 0, 1), window=((top, top + len(row)), (0, side)))
-            boxes += [_patches()[i][1] / reduction + np.array([left, top] * 2) for left, i in chosen.items()]
+            boxes += [
+                _patches()[i][1].boxes / reduction + np.array([left, top] * 2) for left, i in chosen.items()
+            ]
     return Objects.of(np.vstack(boxes)).clipped(bounds, min_visible=0.5)

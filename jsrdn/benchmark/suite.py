@@ -1,7 +1,7 @@
 """Which contenders run on which scene, and the ratios between them."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import partial
@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from jsrdn import load
 from jsrdn.benchmark import contenders
 from jsrdn.benchmark.contenders import Task, Timing
+from jsrdn.benchmark.onnx_peer import OnnxPeer
 from jsrdn.benchmark.process import RSS_UNIT
 from jsrdn.benchmark.scenes import write_scene
 from jsrdn.config.schema import Runtime
@@ -21,7 +22,8 @@ from jsrdn.deploy.hardware import Hardware
 from jsrdn.errors import UserError
 from jsrdn.inference.pipeline import DEFAULT_TILE
 from jsrdn.models.model_file import ModelFile
-from jsrdn.structures import RGB
+from jsrdn.raster.image import Image
+from jsrdn.structures import RGB, Objects
 from jsrdn.utils.allocator import use_huge_pages
 from jsrdn.utils.progress import Progress
 
@@ -30,6 +32,8 @@ PEERS = ("spandrel", "sahi")
 ANY_GSD = 0.2  # for a model that knows none
 # Sides in input pixels. ESRGAN would take a quarter of an hour on the whole scene.
 ESRGAN_SIDE, ASSEMBLED_SIDE, SMALL_ASSEMBLED_SIDE, SLICED_SIDE = 128, 192, 512, 1024
+PEER_GSD, PEER_REDUCTION = 0.6, 3
+MAX_PEER_SIDE = 8_000  # a peer holds the whole enlargement
 
 Row = dict[str, Any]
 
@@ -71,12 +75,53 @@ def has_peers() -> bool:
     return all(map(find_spec, PEERS))
 
 
-def run_benchmark(model: Path, runtime: Runtime, side: int, repeats: int, progress: Progress) -> list[Row]:
+def _model_file(model: Path) -> ModelFile:
     if sys.platform == "win32":
         raise UserError("The benchmark reads peak memory as Linux and macOS give it. Run it under WSL.")
     file = ModelFile.read(model)
     if not file.description.detector or file.bands != RGB:
         raise UserError(f"{file.path} is no 8-bit RGB model with a detector. Choose another --model.")
+    return file
+
+
+def run_against(
+    peers: Sequence[Path],
+    model: Path,
+    runtime: Runtime,
+    scene: Path | int,
+    repeats: int,
+    progress: Progress,
+) -> list[Row]:
+    """Boxes alone on the CPU, beside detectors in ONNX. `scene` is a raster, or a generated one's side."""
+    file, measured = _model_file(model), []
+    for path in peers:
+        OnnxPeer(path)  # a bad one is refused before the work
+    precision = load(model, device="cpu", precision=runtime.precision).backend.precision
+    with TemporaryDirectory(prefix="jsrdn-") as folder:
+        if (scene if isinstance(scene, int) else max(Image.open(scene).bounds)) > MAX_PEER_SIDE:
+            raise UserError(
+                f"With --peer, a scene may be {MAX_PEER_SIDE:,} pixels a side. Give a smaller one."
+            )
+        if isinstance(scene, int):
+            side, scene = scene, Path(folder, "scene.tif")
+            write_scene(scene, side, PEER_GSD, PEER_REDUCTION)
+        if not ((image := Image.open(scene)).gsd and image.layout.eight_bit):
+            raise UserError(f"{scene} is no 8-bit raster that states its resolution. Choose another --scene.")
+        runs = [
+            (f"bicubic, then {path.name}", "as exported", partial(contenders.onnx_peer, path=path))
+            for path in peers
+        ]
+        for tool, own, run in [*runs, ("jsrdn", precision, contenders.our_command)]:
+            progress.say(f"Timing {tool}")
+            entry = Entry("boxes alone", tool, own, 0, run)
+            measured.append(
+                (entry, *_in_its_own_process(entry, Task(file.path, runtime, repeats, scene, Objects())))
+            )
+    return rows_of(measured)
+
+
+def run_benchmark(model: Path, runtime: Runtime, side: int, repeats: int, progress: Progress) -> list[Row]:
+    file = _model_file(model)
     scale, gsd = file.description.scale, file.description.gsd or ANY_GSD
     fastest, measured = load(model, device=runtime.device, precision=runtime.precision).backend.precision, []
     with TemporaryDirectory(prefix="jsrdn-") as folder:

@@ -98,6 +98,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("model", type=Path, help=MODEL_HELP).required = False  # nargs="?" allows no option between the two
     add("--split", choices=["val", "test", "all"], help="default: test")
     add("--reduce", type=float, metavar="N", help="reduce the images by this factor first")
+    add("--reduce-to", type=positive_float, metavar="M", help="or each finer one to so many metres a pixel")
     add("--work-dir", **FOLDER, help="default: a new folder beside the model")
     add("--show-dir", **FOLDER, help="draw LR, edges, SR and HR of each image")
 
@@ -118,6 +119,8 @@ def build_parser() -> argparse.ArgumentParser:
     words = "Time JSRDN beside spandrel's ESRGAN and SAHI's sliced prediction, on this machine."
     add = command("benchmark", words, "--model --device --precision")
     add("--json", **FILE, help="also write the figures to a new file")
+    add("--peer", **FILE, nargs="+", action="extend", help="time boxes alone, beside these ONNX detectors")
+    add("--scene", **FILE, help="with --peer, an 8-bit GeoTIFF (default: a generated scene at 60 cm)")
     add("--side", **COUNT, default=2000, help="of the scene (default: 2000)")
     add("--repeats", **COUNT, default=3, help="after a warm-up (default: 3)")
 

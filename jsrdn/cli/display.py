@@ -10,6 +10,7 @@ from jsrdn.datasets.records import Pairing, Record, SplitData
 from jsrdn.evaluation.centres import CENTRE_SCORES
 from jsrdn.evaluation.false_alarms import FALSE_ALARM_SCORES
 from jsrdn.evaluation.image_quality import IMAGE_SCORES
+from jsrdn.evaluation.oriented import ORIENTED_SCORES
 from jsrdn.structures import RGB
 
 SHOWN_PAIRS = 10
@@ -77,7 +78,7 @@ def print_metrics(title: str, metrics: dict[str, float]) -> None:
             table.add_row(name, f"{metrics[name]:.1f}")
         for name in ("precision", "recall", "F1"):
             table.add_row(f"{name} at score ≥ {metrics['score_threshold']:.2f}", f"{metrics[name]:.1f}")
-    for name, words in CENTRE_SCORES.items():
+    for name, words in (CENTRE_SCORES | ORIENTED_SCORES).items():
         if name in metrics:
             table.add_row(words, f"{metrics[name]:.1f}")
     for name, words in FALSE_ALARM_SCORES.items():

@@ -13,6 +13,8 @@ from jsrdn.config.loading import load_settings
 from jsrdn.config.schema import Settings
 from jsrdn.engine import distributed
 from jsrdn.errors import UserError
+from jsrdn.inference.model_format import SHIPPED, Description
+from jsrdn.models.model_file import ModelFile
 from jsrdn.utils.files import new_folder
 
 WORK_DIRS = Path("work_dirs")
@@ -28,10 +30,20 @@ def _parse_option(text: str) -> tuple[str, Any]:
     raise UserError(f"--cfg-options needs KEY=VALUE, not {text!r}.")
 
 
-def settings_from(args: argparse.Namespace, flags: dict[str, Any]) -> Settings:
-    """`flags` maps config keys to the values of the command's own flags, None where not given."""
+def settings_from(args: argparse.Namespace, flags: dict[str, Any], *models: Path | None) -> Settings:
+    """`flags` maps config keys to the values of the command's own flags, None where not given.
+
+    `models` are for a config with `model.from_file`: the first has the SR network, and the last the detector.
+    """
+
+    def networks() -> Description:
+        files = [ModelFile.read(path) for path in list(filter(None, models)) or [SHIPPED]]
+        # Building them first refuses whatever a stranger's file must not name.
+        sr, detector = files[0].build().parts["sr"], files[-1].build().parts["detector"]
+        return files[-1].description.model_copy(update={"sr": sr, "detector": detector})
+
     given = {key: value for key, value in {"data.root": args.data, **flags}.items() if value is not None}
-    return load_settings(args.config, dict(map(_parse_option, args.cfg_options)) | given)
+    return load_settings(args.config, dict(map(_parse_option, args.cfg_options)) | given, networks)
 
 
 @contextmanager

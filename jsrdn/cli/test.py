@@ -29,12 +29,14 @@ ALL = "all"
 def run(args: argparse.Namespace) -> None:
     if args.model is None:
         args.config, args.model = None, args.config
+    if args.reduce_to and (args.config or args.reduce):
+        raise UserError("--reduce-to is for a test without a config and without --reduce. Leave one out.")
     flags = {"data.gsd": args.gsd, "data.test_reduce": args.reduce, "data.rgb_bands": args.bands}
     flags["data.class_field"] = args.class_field
     flags |= {
         f"runtime.{key}": vars(args)[key] for key in ("device", "precision") if vars(args)[key] != "auto"
     }
-    settings = settings_from(args, flags) if args.config else None
+    settings = settings_from(args, flags, args.model) if args.config else None
     with distributed.process_group(settings.runtime.device if settings else args.device):
         evaluator, data, split = _by_config(args, settings) if settings else _by_model_file(args)
         with work_folder(args.work_dir, args.model.parent / split) as work_dir:
@@ -77,6 +79,9 @@ def _by_model_file(args: argparse.Namespace) -> tuple[Evaluator, SplitData, str]
     if reduction != 1 or not about.detector:  # the image scores need one range for all images
         data = data.with_bands(measure_bands(data, None))
     evaluator = model_evaluator(model, model.path, data, split, reduction)
+    if args.reduce_to and not about.detector:
+        raise UserError(f"{model.path} has no detector, so --reduce-to gives it no score. Leave it out.")
+    evaluator.finest = args.reduce_to
     if args.split != ALL:
         refuse_trained_ground(about, model.path, evaluator.records, split)
     elif seen := trained_on(evaluator.records, about.trained_on):

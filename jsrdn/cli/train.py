@@ -10,7 +10,7 @@ from jsrdn.config.schema import Network, Settings
 from jsrdn.datasets.records import SplitData
 from jsrdn.datasets.sources import read_sources
 from jsrdn.engine import distributed
-from jsrdn.engine.checkpoint import FINAL, has_checkpoint
+from jsrdn.engine.checkpoint import CHECKPOINT, FINAL, has_checkpoint
 from jsrdn.engine.training import train
 from jsrdn.errors import UserError
 from jsrdn.models.model_file import ModelFile
@@ -18,13 +18,13 @@ from jsrdn.utils.files import numbered_folder
 
 
 def run(args: argparse.Namespace) -> None:
-    settings = settings_from(
-        args, {"seed": args.seed, "data.gsd": args.gsd, "data.class_field": args.class_field}
-    )
-    if args.iters:
-        settings.schedule = settings.schedule.rescaled(args.iters)
     default = WORK_DIRS / args.config.stem
     given = args.work_dir or (numbered_folder(default, latest=True) if args.resume else None)
+    flags = {"seed": args.seed, "data.gsd": args.gsd, "data.class_field": args.class_field}
+    resumed = [given / CHECKPOINT] if args.resume and given and (given / CHECKPOINT).is_file() else []
+    settings = settings_from(args, flags, *(resumed or [args.init, args.init_detector]))
+    if args.iters:
+        settings.schedule = settings.schedule.rescaled(args.iters)
     with distributed.process_group(settings.runtime.device), work_folder(given, default) as work_dir:
         resuming = has_checkpoint(work_dir, args.resume)
         if args.resume and not resuming:

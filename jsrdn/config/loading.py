@@ -3,7 +3,7 @@
 import copy
 import json
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from jsrdn.config.schema import Part, Settings
 from jsrdn.errors import UserError, first_line, suggest
+from jsrdn.inference.model_format import SHIPPED_FILE, Description, read_description
 
 # A wheel holds the configs inside the package; a checkout holds them beside it.
 _PACKAGE = Path(__file__).parents[1]
@@ -44,9 +45,26 @@ def read_config(path: Path, replace: Mapping[Path, Path] | None = None) -> Part:
     return {key: value for key, value in everything.items() if not key.startswith("_")}
 
 
-def load_settings(path: Path, options: Mapping[str, Any] | None = None) -> Settings:
-    """Reads a config, a file or the name of a packaged one, and applies `a.b.c=value` options."""
-    return settings_of(read_config(path), path, options or {})
+def load_settings(
+    path: Path, options: Mapping[str, Any] | None = None, model: Callable[[], Description] | None = None
+) -> Settings:
+    """Reads a config, a file or the name of a packaged one, and applies `a.b.c=value` options.
+
+    If it says `model.from_file`, it starts from the networks that `model` describes, or the shipped ones.
+    """
+    content = read_config(path)
+    if isinstance(content.get("model"), dict) and content["model"].pop("from_file", False):
+        start = Config(_keys_of(model() if model else read_description(SHIPPED_FILE)))
+        start.merge_from_dict(content)
+        content = start.to_dict()
+    return settings_of(content, path, options or {})
+
+
+def _keys_of(model: Description) -> Part:
+    resample = model.gsd and {"gsd": model.gsd, "scale": model.scale}
+    if model.training:  # a run that goes on resizes its images as it began
+        resample = model.training.run.get("data", {}).get("resample", resample)
+    return {"model": {"sr": model.sr, "detector": model.detector}, "data": {"resample": resample}}
 
 
 def settings_of(content: Part, path: Path, *options: Mapping[str, Any]) -> Settings:

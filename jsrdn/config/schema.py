@@ -136,6 +136,12 @@ class SensorSettings(Section):
         return self
 
 
+class Pasting(Section):
+    p: Share  # the chance that a crop gets rows of cut-outs
+    long: Share = 0.5  # the share of those whose vehicles are long
+    coarsest: PositiveFloat | None = None  # metres a pixel: coarser images give no cut-outs
+
+
 class Source(Section):
     """One of several folders that a run trains on."""
 
@@ -153,6 +159,7 @@ class Source(Section):
     inputs: list[PositiveFloat] = []  # in the place of data.resolutions.inputs
     jitter: Jitter | None = None  # and of its jitter
     sensor: SensorSettings | None = None  # in the place of data.sensor
+    pasting: Share | None = None  # in the place of data.pasting.p
     val: bool = True  # whether its val split takes part in validation
 
 
@@ -173,6 +180,7 @@ class DataSettings(DataSource):
     sources: dict[str, Source | None] = {}  # None removes one that a base config has
     resolutions: Resolutions | None = None
     sensor: SensorSettings | None = None
+    pasting: Pasting | None = None
     crop: PositiveInt
     crop_scale: PositiveInt | None = None
     batch_size: PositiveInt
@@ -197,6 +205,8 @@ class DataSettings(DataSource):
             source.inputs or source.jitter for source in self.used_sources.values()
         ):
             raise ValueError("a source's inputs and jitter need data.resolutions")
+        if not self.pasting and any(source.pasting for source in self.used_sources.values()):
+            raise ValueError("a source's pasting needs data.pasting")
         if self.hard_negatives and not self.on_negative:
             raise ValueError(
                 "hard_negatives have no effect while on_negative is 0, so set it, such as to 0.6"

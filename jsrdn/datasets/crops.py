@@ -12,6 +12,7 @@ from jsrdn.datasets.inputs import evened
 from jsrdn.datasets.records import Record
 from jsrdn.datasets.transforms.augment import Degradation, PairedAugmentation
 from jsrdn.datasets.transforms.corruption import corrupted
+from jsrdn.datasets.transforms.pasting import Paster
 from jsrdn.datasets.transforms.sensor import sensed
 from jsrdn.raster.resample import resize
 from jsrdn.structures import Bands, Sample, Window, as_uint8
@@ -37,6 +38,9 @@ class _Pool:
         self.sensor = (source and source.sensor) or settings.sensor
         self.object_totals = np.cumsum([len(self._targets(record)) for record in records])
         self.labelled = source.boxes if source else bool(self.object_totals[-1])
+        self.pasting = settings.pasting.p if settings.pasting and self.labelled else 0
+        if self.labelled and source and source.pasting is not None:
+            self.pasting = source.pasting
         self._negatives = [(record, point) for record in records for point in record.negatives]
         self.on_negative = settings.on_negative if self._negatives else 0
         self._pixel_totals = np.cumsum([record.bounds.width * record.bounds.height for record in records])
@@ -79,6 +83,7 @@ class RandomCrops(Dataset[Sample]):
         self._evens = settings.values_for(any(pool.object_totals[-1] for pool in self._pools)) == "evened"
         # Measured when first drawn, so that a large set starts at once.
         self._evened: dict[object, Bands] = {}
+        self._paste = settings.pasting and Paster(records, settings.pasting, self._as_evened)
         for record in records:
             record.prepare(scale)
 
@@ -100,6 +105,10 @@ class RandomCrops(Dataset[Sample]):
                 break
         if self._evens:
             hr, lr = as_uint8(hr), None if lr is None else as_uint8(lr)
+        if self._paste and lr is None and rng.random() < pool.pasting:
+            hr, objects = self._paste(hr, objects, record.gsd, rng)
+            objects = objects.clipped(window._replace(x=0, y=0), self.settings.min_visible)
+            plan = plan._replace(real_hr=False)  # SR must not learn from resampled cut-outs
         hr, valid, lr, objects = pool.augment(hr, valid, lr, objects, rng)
         if surround:
             hr, valid = (whole[crop.slices_in(window)] for whole in (hr, valid))
@@ -148,7 +157,8 @@ def _placed(plan: CropPlan, point: np.ndarray, bounds: Window, rng: np.random.Ge
 
 def plain_crops(records: list[Record], settings: DataSettings, scale: int, count: int) -> list[Sample]:
     """The same few crops in every run, as the images have them."""
-    off: dict[str, object] = {"augment": [], "degrade": [], "corruption": None, "sensor": None, "sources": {}}
+    off: dict[str, object] = {"augment": [], "degrade": [], "sources": {}}
+    off |= dict.fromkeys(("corruption", "sensor", "pasting"))
     if settings.resolutions:  # one size, for pictures of them side by side
         own = {"inputs": [settings.resolutions.gsd * scale], "jitter": 1.0}
         off["resolutions"] = settings.resolutions.model_copy(update=own)

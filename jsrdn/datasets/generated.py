@@ -10,11 +10,14 @@ import shapely
 from PIL import Image
 
 from jsrdn.datasets.records import SPLITS
+from jsrdn.rectangles import boxes_around, corners_of
+from jsrdn.structures import Objects, xywh
 from jsrdn.utils.files import write_json
 
 FINE = 2  # drawn this much larger, then averaged, so that edges fall between pixels
 ROAD_WIDTH = 36
-BAY_WIDTH = 13.5
+BAY_WIDTH, DEPOT_BAY_WIDTH = 13.5, 17
+LONGEST_BUS = 70
 GROUNDS = [(92, 116, 68), (118, 126, 82), (140, 128, 100), (104, 122, 88)]
 ROOFS = [(158, 84, 66), (112, 112, 118), (186, 182, 174), (74, 80, 92), (130, 96, 76)]
 PAINTS = [(236, 236, 234), (192, 196, 200), (32, 34, 40), (168, 36, 34), (38, 68, 140), (206, 176, 60)]
@@ -23,11 +26,7 @@ MARKING = (214, 214, 206)
 
 
 def _rectangle(centre: np.ndarray, length: float, width: float, angle: float) -> np.ndarray:
-    along, across = _axes(angle)
-    return (
-        centre
-        + np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) @ np.array([along * length, across * width]) / 2
-    )
+    return corners_of(np.array([[*centre, length, width, angle]]))[0]
 
 
 def _axes(angle: float) -> tuple[np.ndarray, np.ndarray]:
@@ -44,7 +43,8 @@ class _Scene:
         self.asphalt = np.array([1.0, 1.0, 1.04]) * rng.uniform(84, 136)
         self.paved: list[shapely.Polygon] = []
         self.standing: list[shapely.Polygon] = []
-        self.boxes: list[np.ndarray] = []
+        self.vehicles: list[np.ndarray] = []  # the corners of each
+        self.long: list[bool] = []
 
     def _noise(self, cells: int, side: int) -> np.ndarray:
         coarse = self.rng.normal(size=(cells, cells, 1)) + 0.3 * self.rng.normal(size=(cells, cells, 3))
@@ -117,14 +117,49 @@ class _Scene:
         length, width = self.rng.uniform(20, 26), self.rng.uniform(8.5, 10)
         angle += self.rng.normal(0, 0.03)
         body = _rectangle(centre, length, width, angle)
-        if body.min() < 0 or body.max() > self.size or not self._claim(body):
+        if not self._park(body, long=False):
             return
         paint, along = self._colour(PAINTS), _axes(angle)[0]
         self._shadow(body, 3)
         self._fill(body, paint)
         self._fill(_rectangle(centre - along * 0.06 * length, 0.6 * length, 0.78 * width, angle), GLASS)
         self._fill(_rectangle(centre - along * 0.1 * length, 0.32 * length, 0.72 * width, angle), paint + 12)
-        self.boxes.append(np.concatenate([body.min(axis=0), body.max(axis=0)]))
+
+    def depot(self, angle: float) -> None:
+        """A row of buses or lorries of one length."""
+        length, bays = self.rng.uniform(45, 110), int(self.rng.integers(2, 7))
+        centre, across = self.rng.uniform(0.2, 0.8, 2) * self.size, _axes(angle)[1]
+        yard = _rectangle(centre, length + 24, bays * DEPOT_BAY_WIDTH + 16, angle)
+        if not shapely.intersects(shapely.Polygon(yard), self.paved).any():
+            self._pave(yard)
+            for bay in np.arange(bays) - (bays - 1) / 2:
+                self.long_vehicle(centre + across * bay * DEPOT_BAY_WIDTH, angle, length)
+
+    def long_vehicle(self, centre: np.ndarray, angle: float, length: float) -> None:
+        """A bus with hatches in its roof, or a lorry with a cab before its load."""
+        width, along = self.rng.uniform(12, 13), _axes(angle)[0]
+        if not self._park(body := _rectangle(centre, length, width, angle), long=True):
+            return
+        front, paint = centre + along * length / 2, self._colour(PAINTS)
+        self._shadow(body, 7)
+        self._fill(body, paint)
+        if length < LONGEST_BUS and self.rng.random() < 0.5:
+            self._fill(_rectangle(front - along * 1.5, 2, 0.9 * width, angle), GLASS)
+            for place in (-0.3, 0, 0.25):
+                hatch = _rectangle(centre + along * place * length, self.rng.uniform(4, 10), width / 2, angle)
+                self._fill(hatch, paint * 0.8 + 20)
+        else:
+            self._fill(_rectangle(front - along * 3, 2.5, 0.85 * width, angle), GLASS)
+            self._fill(_rectangle(front - along * 12, 2, width, angle), self.asphalt / 2)
+            load = _rectangle(centre - along * 6.5, length - 13, width, angle)
+            self._fill(load, self._colour(PAINTS[:2] * 2 + PAINTS[3:]))
+
+    def _park(self, body: np.ndarray, long: bool) -> bool:
+        if body.min() < 0 or body.max() > self.size or not self._claim(body):
+            return False
+        self.vehicles.append(body)
+        self.long.append(long)
+        return True
 
     def house(self, angle: float) -> None:
         centre, length, width = self._point(), self.rng.uniform(45, 90), self.rng.uniform(32, 50)
@@ -164,11 +199,16 @@ class _Scene:
         return np.clip(exposed.round(), 0, 255).astype(np.uint8)
 
 
-def draw_scene(rng: np.random.Generator, size: int = 320) -> tuple[np.ndarray, np.ndarray]:
-    """An RGB picture, and the x1, y1, x2, y2 boxes of its cars."""
+def draw_scene(rng: np.random.Generator, size: int = 320, long: bool = False) -> tuple[np.ndarray, Objects]:
+    """An RGB picture, and its cars. With `long` it has lorries and buses of 9–22 m too."""
     scene, grid = _Scene(rng, size), rng.uniform(0, np.pi)
     density = (size / 320) ** 2
     places = scene.road(grid) + scene.road(grid + np.pi / 2 + rng.normal(0, 0.15))
+    if long:
+        for place in places[::4]:
+            scene.long_vehicle(*place, rng.uniform(45, 110))
+        for _ in range(round(3 * density)):
+            scene.depot(rng.uniform(0, 2 * np.pi))
     for _ in range(round(5 * density)):
         places += scene.car_park(grid + rng.integers(2) * np.pi / 2)
     for place in places:
@@ -179,14 +219,13 @@ def draw_scene(rng: np.random.Generator, size: int = 320) -> tuple[np.ndarray, n
         scene.clutter()
     for _ in range(round(60 * density)):
         scene.tree()
-    return scene.photograph(), np.array(scene.boxes).reshape(-1, 4)
+    corners = np.reshape(scene.vehicles, (-1, 4, 2))
+    return scene.photograph(), Objects.of(boxes_around(corners), long=scene.long, corners=corners)
 
 
-def with_sea(
-    picture: np.ndarray, boxes: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+def with_sea(picture: np.ndarray, vehicles: Objects, rng: np.random.Generator) -> tuple[np.ndarray, Objects]:
     """Waves over the lower part of a scene. Their crests and troughs are as large as cars."""
-    shore = len(picture) // 3
+    shore, boxes = len(picture) // 3, vehicles.boxes
     while (cut := (boxes[:, 1] < shore) & (shore < boxes[:, 3])).any():
         shore = int(np.ceil(boxes[cut, 3].max()))
     across, down = rng.uniform(2, 9, 2)
@@ -194,11 +233,11 @@ def with_sea(
     waves = waves + rng.uniform(0, 3) * waves[..., :1]  # mostly brightness, with some colour
     water = rng.uniform((15, 30, 35), (50, 75, 85)) + rng.uniform(3, 12) * waves / waves.std()
     coast = np.vstack([picture[:shore], water[shore:].clip(0, 255).astype(np.uint8)])
-    return coast, boxes[boxes[:, 3] <= shore]
+    return coast, vehicles[boxes[:, 3] <= shore]
 
 
 def write_scenes(
-    folder: Path, counts: Mapping[str, int], size: int = 320, seed: int = 0, seas: int = 0
+    folder: Path, counts: Mapping[str, int], size: int = 320, seed: int = 0, seas: int = 0, long: bool = False
 ) -> None:
     """Writes a COCO data set with `counts[split]` scenes in each split. The first `seas` have a coast."""
     (folder / "images").mkdir(parents=True, exist_ok=True)
@@ -207,15 +246,17 @@ def write_scenes(
         annotations: list[dict[str, Any]] = []
         for number in range(1, count + 1):
             rng = np.random.default_rng([seed, SPLITS.index(split), number])
-            picture, boxes = draw_scene(rng, size)
+            picture, vehicles = draw_scene(rng, size, long)
             if number <= seas:
-                picture, boxes = with_sea(picture, boxes, rng)
+                picture, vehicles = with_sea(picture, vehicles, rng)
             name = f"images/{split}_{number:03d}.png"
             Image.fromarray(picture).save(folder / name)
             images.append({"id": number, "file_name": name, "width": size, "height": size})
-            for x, y, right, bottom in boxes.tolist():
-                width, height = right - x, bottom - y
+            for box, corners, is_long in zip(
+                map(xywh, vehicles.boxes), vehicles.corners, vehicles.long, strict=True
+            ):
                 own = {"id": len(annotations) + 1, "image_id": number, "category_id": 1, "iscrowd": 0}
-                annotations.append(own | {"bbox": [x, y, width, height], "area": width * height})
+                shape = {"bbox": box, "area": box[2] * box[3], "segmentation": [corners.ravel().tolist()]}
+                annotations.append(own | shape | {"long": bool(is_long)})
         content = {"images": images, "annotations": annotations, "categories": [{"id": 1, "name": "vehicle"}]}
         write_json(folder / f"{split}.json", {"info": {}} | content)

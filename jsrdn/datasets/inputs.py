@@ -28,14 +28,13 @@ class ModelInput:
     def to_record(self, boxes: np.ndarray) -> np.ndarray:
         return boxes * (self.zoom * 2) + self.origin * 2
 
-    def from_record(self, boxes: np.ndarray) -> np.ndarray:
-        return (boxes - self.origin * 2) / (self.zoom * 2)
 
-
-def model_input(record: Record, scale: int, reduction: float | None = None) -> ModelInput:
+def model_input(
+    record: Record, scale: int, reduction: float | None = None, with_hr: bool = True
+) -> ModelInput:
     """The record's ground, reduced by `reduction`. By default that is the model's `scale`, as in training."""
     reduction = reduction or (scale if record.real_hr else 1)
-    is_lr = reduction == scale and record.real_hr
+    is_lr = reduction == scale and record.real_hr and with_hr
     source = record.image if is_lr else record.original or record.image
     if is_lr and record.lr and scale > 1:
         record.prepare(scale)

@@ -19,7 +19,7 @@ from jsrdn.inference.tiling import DETECTOR_RANGE
 from jsrdn.models.detection.centre_head import CentreHead
 from jsrdn.models.sr_detector import SRDetector
 
-BOX_OUTPUTS = ["boxes", "scores", "labels"]
+SAME_CENTRE = 0.2  # the IoU of two squares that are as wide as their objects
 
 
 def enlarge_graph(model: SRDetector) -> onnx.ModelProto:
@@ -38,7 +38,7 @@ def detect_graph(model: SRDetector) -> onnx.ModelProto:
         return _detect(model, image.permute(0, 3, 1, 2), min_score)
 
     inputs = {"image": torch.rand(1, 180, 280, 3), "min_score": torch.tensor(0.5)}
-    return _trace(model, detect, inputs, BOX_OUTPUTS).model_proto
+    return _trace(model, detect, inputs, _box_outputs(model)).model_proto
 
 
 def standalone_graph(model: SRDetector, description: Description) -> onnx.ModelProto:
@@ -48,14 +48,11 @@ def standalone_graph(model: SRDetector, description: Description) -> onnx.ModelP
         image = model.sr(lr).image
         if model.detector is None:
             return (image,)
-        boxes, scores, labels = _detect(model, image.clamp(*DETECTOR_RANGE), description.score_threshold)
-        if len(model.classes) > 1:
-            iou = max(SAME_OBJECT_OF_TWO_CLASSES, model.detector.net.bbox_head.test_cfg.nms.iou_threshold)
-            keep = torchvision.ops.nms(boxes, scores, iou)
-            boxes, scores, labels = boxes[keep], scores[keep], labels[keep]
-        return image, boxes / model.sr.scale, scores, labels
+        found = _detect(model, image.clamp(*DETECTOR_RANGE), description.score_threshold)
+        boxes, scores, labels, *corners = _without_repeats(model, found)
+        return image, boxes / model.sr.scale, scores, labels, *(each / model.sr.scale for each in corners)
 
-    outputs = ["image", *(BOX_OUTPUTS if model.detector else [])]
+    outputs = ["image", *_box_outputs(model)]
     program = _trace(model, predict, {"lr": torch.rand(1, len(model.bands), 45, 70)}, outputs, height_axis=2)
     program.optimize()
     program.model.metadata_props[METADATA_KEY] = description.model_dump_json(
@@ -66,18 +63,49 @@ def standalone_graph(model: SRDetector, description: Description) -> onnx.ModelP
     return program.model_proto
 
 
+def _box_outputs(model: SRDetector) -> list[str]:
+    if model.detector is None:
+        return []
+    return ["boxes", "scores", "labels", *["corners"] * model.detector.is_oriented]
+
+
+def _without_repeats(model: SRDetector, found: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """What the pipeline removes outside a graph, as nearly as ONNX's upright NMS can."""
+    assert model.detector is not None
+    boxes, scores = found[:2]
+    if model.detector.is_oriented:
+        corners = found[3]
+        widths = (corners[:, 1:3] - corners[:, :2]).square().sum(2).amin(1, keepdim=True).sqrt()
+        centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+        boxes, iou = torch.cat([centres - widths / 2, centres + widths / 2], 1), SAME_CENTRE
+    elif len(model.classes) > 1:
+        iou = max(SAME_OBJECT_OF_TWO_CLASSES, model.detector.net.bbox_head.test_cfg.nms.iou_threshold)
+    else:
+        return found
+    keep = torchvision.ops.nms(boxes, scores, iou)
+    return tuple(each[keep] for each in found)
+
+
 def _detect(model: SRDetector, image: Tensor, min_score: Tensor | float) -> tuple[Tensor, ...]:
-    """MMDetection's own decoding passes boxes through Python objects, which no exporter can follow."""
-    bridge = model.detector
+    bridge, seen, step = model.detector, model.detector_input(image), model.sr.detector_step
     assert bridge is not None
-    head, seen = bridge.net.bbox_head, model.detector_input(image)
     height, width = seen.shape[-2:]
     padded = [(side + bridge.stride - 1) // bridge.stride * bridge.stride for side in (height, width)]
     inputs = F.pad(bridge.normalised(seen), (0, padded[1] - width, 0, padded[0] - height))
+    maps = bridge.net.bbox_head(bridge.net.extract_feat(inputs))
+    if bridge.is_oriented:
+        boxes, scores, labels, corners = bridge.net.bbox_head.decode(maps[0][0], maps[1][0], min_score)
+        return boxes * step, scores, labels, corners * step
+    boxes, scores, labels = _decode_gfl(bridge.net.bbox_head, maps, min_score, height, width)
+    return boxes * step, scores, labels
+
+
+def _decode_gfl(
+    head: Any, maps: Any, min_score: Tensor | float, height: int, width: int
+) -> tuple[Tensor, ...]:
+    """MMDetection's own decoding passes boxes through Python objects, which no exporter can follow."""
     levels, priors = [], head.prior_generator
-    for logits, bins, (stride, _), anchor in zip(
-        *head(bridge.net.extract_feat(inputs)), priors.strides, priors.base_anchors, strict=True
-    ):
+    for logits, bins, (stride, _), anchor in zip(*maps, priors.strides, priors.base_anchors, strict=True):
         table = (head.pooled(logits) if isinstance(head, CentreHead) else logits)[0].sigmoid()
         kept = (table >= min_score) & (table > head.test_cfg.score_thr)
         labels, rows, columns = kept.nonzero().unbind(1)
@@ -91,7 +119,7 @@ def _detect(model: SRDetector, image: Tensor, min_score: Tensor | float) -> tupl
     # Moved apart, the classes don't suppress each other.
     apart = boxes if head.test_cfg.nms.get("class_agnostic") else boxes + labels[:, None] * (width + height)
     keep = torchvision.ops.nms(apart, scores, head.test_cfg.nms.iou_threshold)
-    return boxes[keep] * model.sr.detector_step, scores[keep], labels[keep]
+    return boxes[keep], scores[keep], labels[keep]
 
 
 class _Function(nn.Module):
@@ -113,8 +141,8 @@ def _trace(
     height_axis: int = 1,
 ) -> torch.onnx.ONNXProgram:
     """The first input is the image. No layers are fused, so the weights are still the model's own."""
-    if model.detector and not model.detector.is_gfl:
-        raise UserError("of detectors, only GFL can be written as ONNX")
+    if model.detector and not (model.detector.is_gfl or model.detector.is_oriented):
+        raise UserError("of detectors, only GFL and OrientedHead can be written as ONNX")
     free = dict.fromkeys((height_axis, height_axis + 1), torch.export.Dim.DYNAMIC)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:

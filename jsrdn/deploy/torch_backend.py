@@ -23,6 +23,8 @@ BATCH_PIXELS = {"cpu": 1024**2, "cuda": 4096**2}
 class TorchBackend:
     """`model` is in eval mode, on the hardware's device."""
 
+    callers = 1  # torch's choice of a GPU holds only for the thread that made it
+
     def __init__(self, model: SRDetector, hardware: Hardware) -> None:
         self.model, self.hardware, self.geometry = model, hardware, model.geometry
         self.precision, self.batch_pixels = hardware.precision, BATCH_PIXELS[hardware.device]

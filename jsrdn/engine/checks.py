@@ -65,8 +65,9 @@ def _check_box_sizes(model: SRDetector, data: SplitData, resolutions: Resolution
     remedy = "Check its gsd, which is in metres" if resolutions else "Reduce the images with data.resample"
     for label in np.unique(labels):
         if (usual := np.median(lengths[labels == label])) > longest:
+            larger = "reg_max is" if model.detector.is_gfl else "stride over subcells is"
             raise UserError(
                 f"In {data.root}, a '{data.classes[label]}' is about {usual:.0f} pixels long, but this "
-                f"detector's boxes end at {longest}. {remedy}, or train a new "
-                f"detector whose model.detector.bbox_head.reg_max is {usual / longest:.1f} times as high."
+                f"detector's boxes end at {longest:g}. {remedy}, or train a new "
+                f"detector whose model.detector.bbox_head.{larger} {usual / longest:.1f} times as high."
             )

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from jsrdn.deploy.hardware import cpu_has_bf16
+
 # The published quintic, whose five rounds bring every singular value near 1.
 COEFFICIENTS = (3.4445, -4.7750, 2.0315)
 ROUNDS = 5
@@ -29,7 +31,7 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 class ConvMuon(torch.optim.Optimizer):
     """A kernel steps along its orthogonalised momentum. Biases, norms and thin kernels follow AdamW.
 
-    `bf16` orthogonalises in that precision, which is four times as fast on hardware that has it.
+    `bf16` orthogonalises in that precision on hardware that has it, where it is four times as fast.
     """
 
     def __init__(
@@ -41,7 +43,7 @@ class ConvMuon(torch.optim.Optimizer):
         bf16: bool = False,
     ) -> None:
         super().__init__(params, {"lr": lr, "betas": betas, "weight_decay": weight_decay})
-        self.dtype = torch.bfloat16 if bf16 else None
+        self.bf16 = bf16
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -61,7 +63,8 @@ class ConvMuon(torch.optim.Optimizer):
         momentum = state["momentum"].lerp_(gradient, 1 - beta1)
         if is_wide:
             ahead = gradient.lerp(momentum, beta1).flatten(1)  # Nesterov's
-            update = orthogonalised(ahead.to(self.dtype)).to(weight.dtype)
+            halved = self.bf16 and (weight.is_cuda or cpu_has_bf16())
+            update = orthogonalised(ahead.bfloat16() if halved else ahead).to(weight.dtype)
             return update.reshape(weight.shape) * (ADAM_RMS * max(ahead.shape) ** 0.5)
         step = float(state["step"].add_(1))
         square = state["square"].lerp_(gradient.square(), 1 - beta2) / (1 - beta2**step)

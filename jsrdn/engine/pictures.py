@@ -38,10 +38,11 @@ def write_pictures(evaluator: Evaluator, index: int, found: Detections | None, f
             hr = shown(
                 as_float(replace(record, bands=ranges).read(area.shifted(*record.bounds[:2]), scale)[0])
             )
-        objects = replace(record.objects, boxes=given.from_record(record.objects.boxes) * scale)
+        zoom = np.divide(scale, given.zoom)
+        objects = record.objects.shifted(*np.negative(given.origin)).scaled(*zoom)
         if found is not None:
-            boxes = given.from_record(found.boxes) * scale
-            own = found._replace(boxes=boxes - area[:2] * 2).select(area.holds_centres(boxes))
+            own = found.moved(zoom, -zoom * given.origin)
+            own = own.select(area.holds_centres(own.boxes)).moved(shift=np.negative(area[:2]))
         sample = Sample(lr, hr, read[1], objects.clipped(area).shifted(-area.x, -area.y))
         strip = draw_strip(
             sample, Prediction(shown(tile.sr), edges, own), about.score_threshold, bands, given.has_hr

@@ -14,11 +14,12 @@ from jsrdn.errors import UserError
 from jsrdn.evaluation.centres import REACH
 from jsrdn.inference.pipeline import Options
 from jsrdn.inference.predictor import Predictor
-from jsrdn.raster.views import TurnedImage, reoriented
-from jsrdn.structures import Detections, box_centres, longer_sides, xywh
+from jsrdn.raster.views import reoriented
+from jsrdn.rectangles import boxes_around, corners_of, rectangles_of
+from jsrdn.structures import Detections, box_centres, xywh
 from jsrdn.utils.progress import SILENT, Progress
 
-LONG = 8.0  # metres: the longer side of a lorry's or a bus's box
+LONG, LONG_UPRIGHT = 7.0, 8.0  # metres: the length of a lorry or a bus, and the side of its loose box
 VIEWS = (1, 7, 2, 6, 3, 5, 4, 8)  # as EXIF orientations; the first few differ most
 
 
@@ -64,18 +65,21 @@ def pseudo_labels(
         images.append({"id": number, "file_name": name, "gsd": record.gsd})
         options = Options(gsd=record.gsd, bands=bands, score=thresholds.unsure / 2, image=False)
         with model.opened(record.image.path, options) as job:
-            each = [_detect(model, reoriented(job.scene.image, view), options) for view in VIEWS[:views]]
+            turned = (reoriented(job.scene.image, view) for view in VIEWS[:views])
+            each = [view.to_source(model.find(view, options)) for view in turned]
         found = fuse_views(each, REACH / 2 / record.gsd)
         found = found.select(found.scores >= thresholds.unsure)
-        for box, score, label, length in zip(*found, longer_sides(found.boxes) * record.gsd, strict=True):
+        lengths, oriented = rectangles_of(found.outlines)[:, 2] * record.gsd, found.corners is not None
+        for box, score, label, corners, length in zip(*found[:3], found.outlines, lengths, strict=True):
             annotations.append(
                 {
                     "image_id": number,
                     "category_id": int(label) + 1,
                     "bbox": np.round(xywh(box), 1).tolist(),
+                    **({"segmentation": [corners.round(1).ravel().tolist()]} if oriented else {}),
                     "score": round(float(score), 2),
                     **({"iscrowd": 1} if score < thresholds.sure else {}),
-                    **({"long": True} if length >= LONG else {}),
+                    **({"long": True} if length >= (LONG if oriented else LONG_UPRIGHT) else {}),
                 }
             )
         progress.update("labelling", number, len(records), "images")
@@ -92,22 +96,26 @@ def fuse_views(views: Sequence[Detections], reach: float) -> Detections:
     found = Detections.joined(views)
     view = np.arange(len(views)).repeat([len(each.scores) for each in views])
     centres, free, fused = box_centres(found.boxes), np.ones(len(view), bool), []
-    tree = KDTree(centres)
+    tree, widths = KDTree(centres), rectangles_of(found.outlines)[:, 3]
     for best in np.argsort(-found.scores, kind="stable"):
         if not free[best]:
             continue
         # A long object's centre is less certain.
-        own_reach = max(reach, np.ptp(found.boxes[best].reshape(2, 2), axis=0).min() / 4)
+        own_reach = max(reach, widths[best] / 4)
         near = np.array(tree.query_ball_point(centres[best], own_reach))
         near = near[free[near] & (found.labels[near] == found.labels[best])]
         free[near] = False
         near = near[np.argsort(-found.scores[near], kind="stable")]
         own = found.select(near[np.unique(view[near], return_index=True)[1]])
-        box = np.average(own.boxes, axis=0, weights=own.scores)
-        fused.append(Detections(box[None], own.scores.sum(keepdims=True) / len(views), own.labels[:1]))
+        fused.append(_mean(own)._replace(scores=own.scores.sum(keepdims=True) / len(views)))
     return Detections.joined(fused)
 
 
-def _detect(model: Predictor, view: TurnedImage, options: Options) -> Detections:
-    found = model.find(view, options)
-    return found._replace(boxes=view.to_source(found.boxes))
+def _mean(found: Detections) -> Detections:
+    """One box, weighted by the scores."""
+    if found.corners is None:
+        return found.select(np.s_[:1])._replace(boxes=np.average(found.boxes, 0, found.scores, keepdims=True))
+    rectangles = rectangles_of(found.corners)
+    mean = np.average(rectangles, 0, found.scores, keepdims=True)
+    mean[:, 4] = np.angle(found.scores @ np.exp(2j * rectangles[:, 4])) / 2  # 179° and 1° are 0° on average
+    return found.select(np.s_[:1])._replace(boxes=boxes_around(corners := corners_of(mean)), corners=corners)

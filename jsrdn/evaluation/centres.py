@@ -23,6 +23,7 @@ class CentreMatches(NamedTuple):
     hit: np.ndarray  # for each object
     scores: np.ndarray  # of the boxes, without those that only lie on a crowd
     right: np.ndarray  # for each of those
+    hit_by: Detections  # for each object that was hit
 
 
 def centre_scores(
@@ -48,11 +49,12 @@ def match_centres(truth: Objects, found: Detections, sides: tuple[float, float])
     objects, found = truth[~truth.crowd], found.select(np.argsort(-found.scores, kind="stable"))
     centres = box_centres(found.boxes)
     targets, reach = box_centres(objects.boxes) * sides, np.where(objects.long, LONG_REACH, REACH)
-    hit, false = np.zeros(len(objects), bool), np.ones(len(centres), bool)
+    hit_by, false = np.full(len(objects), -1), np.ones(len(centres), bool)
     for index, near in enumerate(KDTree(targets).query_ball_point(centres * sides, LONG_REACH)):
         distances = np.linalg.norm(targets[near] - centres[index] * sides, axis=1)
-        if (free := ~hit[near] & (distances <= reach[near])).any():
-            hit[near[np.where(free, distances, np.inf).argmin()]], false[index] = True, False
+        if (free := (hit_by[near] < 0) & (distances <= reach[near])).any():
+            hit_by[near[np.where(free, distances, np.inf).argmin()]], false[index] = index, False
     crowds = shapely.STRtree(shapely.box(*truth.boxes[truth.crowd].T))
     counted = ~(false & np.isin(np.arange(len(false)), crowds.query(shapely.points(centres))[0]))
-    return CentreMatches(hit, found.scores[counted], ~false[counted])
+    hit = hit_by >= 0
+    return CentreMatches(hit, found.scores[counted], ~false[counted], found.select(hit_by[hit]))

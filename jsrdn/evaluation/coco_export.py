@@ -16,14 +16,19 @@ def coco_results(data: SplitData, split: str, detections: Sequence[Detections]) 
             "category_id": data.category_id(split, int(label)),
             "bbox": xywh(box),
             "score": float(score),
+            **({} if found.corners is None else _outline(corners)),
         }
         for record, found in zip(data.split(split), detections, strict=True)
-        for box, score, label in zip(*found, strict=True)
+        for box, score, label, corners in zip(*found[:3], found.outlines, strict=True)
     ]
 
 
+def _outline(corners: np.ndarray) -> dict[str, Any]:
+    return {"segmentation": [corners.ravel().tolist()]} if np.isfinite(corners).all() else {}
+
+
 def from_coco_results(data: SplitData, split: str, results: list[dict[str, Any]]) -> list[Detections]:
-    """The inverse of `coco_results`."""
+    """The inverse of `coco_results`, for the upright boxes."""
     labels = {data.category_id(split, label): label for label in range(len(data.classes))}
     rows: dict[Any, list[list[float]]] = {record.image_id: [] for record in data.split(split)}
     for result in results:
@@ -53,6 +58,7 @@ def coco_labels(data: SplitData, split: str) -> dict[str, Any]:
                     "bbox": xywh(objects.boxes[row]),
                     "area": float(area),
                     "iscrowd": int(objects.crowd[row]),
+                    **_outline(objects.corners[row]),
                 }
             )
     categories = [

@@ -89,7 +89,7 @@ def match(truths: Sequence[Objects], founds: Sequence[Detections]) -> Matches:
 
 def _matched(truths: Sequence[Objects], founds: Sequence[Detections]) -> tuple[Matches, COCOeval]:
     found = Detections.joined(founds)
-    truth = Objects(*map(np.concatenate, zip(*(vars(t).values() for t in truths), strict=True)))
+    truth = Objects.joined(truths)
     # Ranks stand in for scores, so that ties are broken as if the images had been handed over whole.
     order = np.argsort(-found.scores, kind="stable")
     evaluation = _evaluate(truths, founds, np.argsort(order))

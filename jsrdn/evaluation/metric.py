@@ -14,12 +14,13 @@ from jsrdn.evaluation.detection import detection_scores
 from jsrdn.evaluation.false_alarms import Ground, measure_ground
 from jsrdn.evaluation.image_quality import Sums, image_scores, mean_scores, quality_sums
 from jsrdn.evaluation.lpips import LPIPS
+from jsrdn.evaluation.oriented import angle_error, oriented_ap50
 from jsrdn.inference.pipeline import Options, Pipeline
 from jsrdn.inference.scene import Scene
 from jsrdn.inference.tiling import TileResult
 from jsrdn.models.tensors import enlarge_pixels
 from jsrdn.raster.resample import fill_holes
-from jsrdn.structures import Detections, Objects, Sample, box_areas
+from jsrdn.structures import Detections, Objects, Sample
 from jsrdn.utils.progress import SILENT, Progress
 
 
@@ -40,11 +41,16 @@ class Evaluator:
     degrade: Degradation | None = None
     lpips: LPIPS | None = None
     by_config: bool = False  # then an image that states no resolution is HR like the training images
+    finest: float | None = (
+        None  # in the place of `reduction`: metres a pixel that finer images are reduced to
+    )
     bicubic: dict[object, Sums] = field(default_factory=dict)  # a cache, which models may share
 
     def input_of(self, index: int) -> ModelInput:
-        record = self.records[index]
-        given = model_input(record, self.pipeline.description.scale, self.reduction)
+        record, reduction = self.records[index], self.reduction
+        if self.finest and record.gsd:
+            reduction = max(1, round(self.finest / record.gsd, 6))
+        given = model_input(record, self.pipeline.description.scale, reduction, with_hr=not self.finest)
         if self.degrade is None:
             return given
         image = DegradedImage.of(given.image, degrade=self.degrade, ranges=record.bands, seed=index)
@@ -65,8 +71,8 @@ class Evaluator:
         ours, bicubic = (image_scores([tile[side] for tile in sums]) if sums else {} for side in (0, 1))
         if self.labels is None:
             return RecordResult(None, ours, bicubic, [], job.notes)
-        boxes, labels = record.bounds.clip(given.to_record(found.boxes)), self.labels[found.labels]
-        found = Detections(boxes, found.scores, labels).select((labels >= 0) & (box_areas(boxes) > 0))
+        found = found._replace(labels=self.labels[found.labels]).moved(given.zoom, given.origin)
+        found = found.select(found.labels >= 0).clipped(record.bounds)
         grounds = list(measure_ground(record, found, record.gsd)) if record.gsd else []
         return RecordResult(found, ours, bicubic, grounds, notes + job.notes)
 
@@ -108,9 +114,10 @@ def summarise(
     truths = [record.objects for record, _ in pairs]
     if not (founds := [result.detections for _, result in pairs if result.detections is not None]):
         return metrics
+    metrics = oriented_ap50(truths, founds) | metrics
     sides = [record.image.pixel_sides or (record.gsd, record.gsd) for record, _ in pairs if record.gsd]
     if len(sides) < len(records):
         return detection_scores(truths, founds, threshold) | metrics
     scores = detection_scores(truths, founds, threshold, [g for result in results for g in result.grounds])
     kept = [found.select(found.scores >= scores["score_threshold"]) for found in founds]
-    return scores | centre_scores(truths, kept, sides) | metrics
+    return scores | centre_scores(truths, kept, sides) | angle_error(truths, kept, sides) | metrics

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from jsrdn.errors import UserError
+from jsrdn.inference.measuring import measure
 from jsrdn.inference.merging import BoxMerger
 from jsrdn.inference.scene import Scene
 from jsrdn.inference.tiling import TiledPass, TileResult
 from jsrdn.raster.views import zoom_between
-from jsrdn.structures import Detections, Window, box_areas
+from jsrdn.structures import Detections, Window
 from jsrdn.utils.progress import SILENT, Progress
 
 SEAM_SLACK = 16  # the detector's pixels
@@ -41,6 +42,7 @@ class Job:
     box_pass: TiledPass | None
     notes: list[str]  # what the user should know of this result
     no_search: NoSearch | None = None
+    gsd: float | None = None  # the user's, for a scene that states none
 
     def run(self, sink: TileSink | None = None, progress: Progress = SILENT) -> Detections:
         """Gives `sink` each tile of the SR image. Returns the boxes in the scene's pixels, best first."""
@@ -57,9 +59,12 @@ class Job:
             progress.update(image.path.name, done, total, "tiles")
         found = merger.result()
         if self.box_pass:
-            boxes = image.bounds.clip(found.boxes * (zoom_between(self.box_pass.view, image) * 2))
-            found = found._replace(boxes=boxes).select(box_areas(boxes) > 0)
+            found = found.moved(zoom_between(self.box_pass.view, image)).clipped(image.bounds)
         return found
+
+    def measure(self, found: Detections) -> np.ndarray:
+        """A row of `MEASURES` for each box that `run` gave."""
+        return measure(found, self.scene.image, self.gsd)
 
     def core_image(self, tile: TileResult) -> tuple[Window, np.ndarray, np.ndarray]:
         """Where the tile's core lies in the SR image, its values in the file's units, and its valid mask."""

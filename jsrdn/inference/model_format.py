@@ -16,7 +16,7 @@ from jsrdn.inference.backends.base import TileGeometry
 from jsrdn.limits import MAX_SCALE
 from jsrdn.structures import Bands
 
-FORMAT_VERSION = 5  # earlier ones are special cases, which the defaults of `Description` express
+FORMAT_VERSION = 6  # earlier ones are special cases, which the defaults of `Description` express
 METADATA_KEY = "jsrdn"
 CHECKSUM_KEY = "checksum"
 GRAPH_PREFIX = "graph."  # the tensors that hold the bytes of an ONNX graph

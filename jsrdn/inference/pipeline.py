@@ -65,7 +65,7 @@ class Pipeline:
             own = box_pass
         if options.image and self.backend.geometry.sr_margin is None and len(own.tiles) > 1:
             notes.append("this model's SR network pools over each tile, so faint seams may show")
-        return Job(scene, own if options.image else None, box_pass, notes, no_search)
+        return Job(scene, own if options.image else None, box_pass, notes, no_search, options.gsd)
 
     def find(self, image: Image, options: Options) -> Detections:
         """The boxes alone. It is an error if none can be sought."""

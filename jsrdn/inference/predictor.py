@@ -33,6 +33,11 @@ class Result:
     labels: np.ndarray  # class names
     notes: list[str]
     searched: bool  # if not, having no boxes says nothing about the scene
+    corners: np.ndarray  # N×4×2: x and y around each turned rectangle, in the input's pixels
+    # These three are NaN from a model that gives only upright boxes, and `corners` are then the boxes'.
+    lengths: np.ndarray  # metres
+    widths: np.ndarray
+    angles: np.ndarray  # degrees clockwise from north, or from the top of a plain picture; 0–180
 
 
 class Predictor(Pipeline):
@@ -106,8 +111,17 @@ class Predictor(Pipeline):
                 canvas[area.slices_in(whole)] = values
 
             found = job.run(paste)
-        labels = self.names_of(found.labels)
-        return Result(canvas, found.boxes, found.scores, labels, job.notes, job.box_pass is not None)
+        labels, searched = self.names_of(found.labels), job.box_pass is not None
+        return Result(
+            canvas,
+            found.boxes,
+            found.scores,
+            labels,
+            job.notes,
+            searched,
+            found.outlines,
+            *job.measure(found).T,
+        )
 
     def names_of(self, labels: np.ndarray) -> np.ndarray:
         return np.array(self.description.classes, str)[labels]

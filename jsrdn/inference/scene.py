@@ -13,7 +13,7 @@ from jsrdn.raster.image import Image
 from jsrdn.raster.opening import opened
 from jsrdn.raster.resample import enlarge_linearly, repeat_pixels
 from jsrdn.raster.survey import Survey, survey
-from jsrdn.structures import Bands, Window, as_float
+from jsrdn.structures import Bands, Window, any_band, as_float
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Scene:
         if self.nodata is not None:
             stored = np.where(valid[..., None], stored, np.array(self.nodata, self.dtype))
         # A black collar often has no tag, and must stay black.
-        kept = ~valid | ~stored.any(axis=2) if self.image.layout.eight_bit else ~valid
+        kept = ~valid | ~any_band(stored) if self.image.layout.eight_bit else ~valid
         with np.errstate(invalid="ignore"):
             stored = stored.astype(self.dtype)
         if sr is None:

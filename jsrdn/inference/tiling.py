@@ -17,6 +17,7 @@ from jsrdn.raster.image import Image
 from jsrdn.raster.resample import resize
 from jsrdn.raster.views import zoom_between
 from jsrdn.structures import Detections, Window, round_up
+from jsrdn.utils.threads import map_ahead
 
 TILE_GRID = 32  # input pixels: a multiple of every SR network's own stride, and of a TIFF's smallest block
 POOLING_MARGIN = 32  # for a network that sees the whole tile, and so has no true margin
@@ -81,16 +82,17 @@ class TiledPass:
         return self.scene.survey.has_data(Window(x, y, width, height))
 
     def __iter__(self) -> Iterator[TileResult]:
+        batches = []
         for (width, height), group in groupby(self.tiles, lambda tile: tile[1][2:]):
             alike = list(group)
             size = max(1, self.backend.batch_pixels // (width * height * self.scale**2))
-            for first in range(0, len(alike), size):
-                try:
-                    yield from self._batch(alike[first : first + size])
-                except MemoryError as error:
-                    raise UserError(
-                        f"Memory ran out on {self.view.path}. Choose a smaller --tile."
-                    ) from error
+            batches += [alike[first : first + size] for first in range(0, len(alike), size)]
+        self.view.prepare()  # or each thread would begin a copy of its own
+        try:
+            for results in map_ahead(lambda batch: list(self._batch(batch)), batches, self.backend.callers):
+                yield from results
+        except MemoryError as error:
+            raise UserError(f"Memory ran out on {self.view.path}. Choose a smaller --tile.") from error
 
     def _batch(self, tiles: list[tuple[Window, Window]]) -> Iterator[TileResult]:
         inputs = {tile: read for tile in tiles if (read := self.scene.read(self.view, tile[1]))}
@@ -107,11 +109,11 @@ class TiledPass:
             inputs.items(), images, founds, strict=True
         ):
             if found is not None:
-                boxes = found.boxes / self.scale
-                keep = _mostly_valid(boxes, valid)
+                found = found.moved(1 / self.scale)
+                keep = _mostly_valid(found.boxes, valid)
                 if self.model.values == "evened":
-                    keep &= _has_contrast(boxes, pixels)
-                found = found._replace(boxes=boxes + window[:2] * 2).select(keep)
+                    keep &= _has_contrast(found.boxes, pixels)
+                found = found.select(keep).moved(shift=window[:2])
             yield TileResult(core, window, image, found)
 
     def _detect(self, images: np.ndarray, windows: list[Window]) -> Sequence[Detections | None]:
@@ -131,7 +133,7 @@ class TiledPass:
         zoomed = resize(image, (size[1], size[0]), tuple(box.ravel()))
         left, top = start % self.backend.geometry.grid
         (found,) = self.backend.detect(np.pad(zoomed, ((top, 0), (left, 0), (0, 0)), "edge")[None], min_score)
-        return found._replace(boxes=(found.boxes - (left, top) * 2) / (self.zoom * 2) + np.tile(box[0], 2))
+        return found.moved(1 / zoom, box[0] - (left, top) / zoom)
 
 
 def _mostly_valid(boxes: np.ndarray, valid: np.ndarray) -> np.ndarray:

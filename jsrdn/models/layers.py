@@ -19,6 +19,14 @@ def conv(inputs: int, outputs: int, stride: int = 1, gain: float | None = None, 
     return layer
 
 
+def normed_conv(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
+    """A convolution with batch norm. One whose size is its stride takes patches, and is not padded."""
+    padding = 0 if size == stride else size // 2
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, size, stride, padding, bias=False), nn.BatchNorm2d(outputs)
+    )
+
+
 def leaky() -> nn.LeakyReLU:
     return nn.LeakyReLU(SLOPE, inplace=True)
 

@@ -40,7 +40,9 @@ TRAINING_PREFIX = "training."  # the tensors that only a checkpoint has
 _ORIGIN_KEYS = {"pretrained", "init_cfg"}
 # These change how a network is trained or its boxes filtered, not what its weights mean.
 _USAGE_KEYS = {"train_cfg", "test_cfg", "freeze_norm"}
-_SCORE_BIAS = "net.bbox_head.gfl_cls.bias"
+_HEAD = "net.bbox_head."
+# The layer that gives the scores, by the type of head.
+_SCORE_LAYERS = {"GFLHead": "gfl_cls", "CentreHead": "gfl_cls", "OrientedHead": "score"}
 
 
 def _without(node: Any, keys: set[str]) -> Any:
@@ -181,15 +183,28 @@ class ModelFile:
         """Loads the SR network or the detector, whatever the other one is.
 
         If it `learns` on, each of the model's classes may start as the file's only one, and GFL's head
-        and `CentreHead`, which have the same layers, may start from each other.
+        and `CentreHead`, which have the same layers, may start from each other. An `OrientedHead` may take
+        the place of either, and then starts anew.
         """
-        self._compare(model, [name], learns)
         network, tensors = getattr(model, name), self.under(f"{name}.")
+        heads = _head_type(model.parts[name]), _head_type(getattr(self.description, name))
+        if learns and heads[0] == "OrientedHead" and heads[1] in ("GFLHead", "CentreHead"):
+            body = {key: tensor for key, tensor in tensors.items() if not key.startswith(_HEAD)}
+            self.fill(network, body | network.net.bbox_head.state_dict(prefix=_HEAD))
+            return
+        self._compare(model, [name], learns)
         if name == "detector" and len(self.description.classes) == 1 and learns:
             tensors = _for_each_class(tensors, network.state_dict(), len(model.classes))
-            if _head_type(model.parts[name]) == "CentreHead":  # its classes share an object's score
-                tensors[_SCORE_BIAS] = tensors[_SCORE_BIAS].float() - math.log(len(model.classes))
+            if heads[0] in ("CentreHead", "OrientedHead"):  # its classes share an object's score
+                bias = f"{self.score_layer}.bias"
+                tensors[bias] = tensors[bias].float() - math.log(len(model.classes))
         self.fill(network, tensors)
+
+    @property
+    def score_layer(self) -> str | None:
+        """Its name in the detector, if the head is one whose last layer gives the logits."""
+        layer = _SCORE_LAYERS.get(_head_type(self.description.detector))
+        return layer and _HEAD + layer
 
     def with_own_head(self, part: Any) -> Any:
         """A config's detector with this file's head, if one is GFL's and the other a `CentreHead`."""

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -59,14 +58,14 @@ class SRDetector(nn.Module):
     def detection_losses(self, images: Tensor, objects: Sequence[Objects]) -> dict[str, Tensor]:
         assert self.detector is not None
         step = self.sr.detector_step
-        scaled = [replace(labelled, boxes=labelled.boxes / step) for labelled in objects]
+        scaled = [labelled.scaled(1 / step, 1 / step) for labelled in objects]
         return self.detector.losses(self.detector_input(images), scaled)
 
     def detect(self, images: Tensor, min_score: float = 0.0) -> list[Detections]:
         """The boxes in a batch of the SR network's images, in their pixels."""
         assert self.detector is not None
         found = self.detector.detect(self.detector_input(images), min_score)
-        return [each._replace(boxes=each.boxes * self.sr.detector_step) for each in found]
+        return [each.moved(self.sr.detector_step) for each in found]
 
     def dry_run(self) -> None:
         """Raises whatever parts that don't fit each other would raise on the first image."""

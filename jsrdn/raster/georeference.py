@@ -26,6 +26,7 @@ OUTLINE_POINTS = 16  # on each side, since a straight edge bends in another CRS
 RPC_ERROR = 1e-4  # pixels
 FINEST = 1e-3  # metres: a finer pixel is one of degrees that were taken for metres
 DEGREE = 111_200  # metres of latitude
+EQUATOR_RADIUS, ECCENTRICITY = 6_378_137, 0.081819191  # of WGS 84
 MAX_PRJ_BYTES = 2**16
 
 
@@ -123,6 +124,21 @@ class Georeference:
             return other._pixels(xs, ys)
         except CPLE_BaseError:
             return np.full(points.shape, np.nan)
+
+    def in_metres(self, shapes: np.ndarray) -> np.ndarray:
+        """N×K×2 points as metres east and north of each shape's first. With a CRS, north is true north."""
+        if self.units:
+            ground = self._ground(shapes.reshape(-1, 2)).T.reshape(shapes.shape)
+            return (ground - ground[:, :1]) * self.units
+        degrees = self.to(DEGREES, shapes.reshape(-1, 2)).reshape(shapes.shape)
+        latitudes = np.radians(degrees[:, :1, 1])
+        # The ellipsoid's radii along the parallel and the meridian.
+        flattening = 1 - ECCENTRICITY**2 * np.sin(latitudes) ** 2
+        radii = (
+            np.dstack([np.cos(latitudes), (1 - ECCENTRICITY**2) / flattening])
+            / np.sqrt(flattening)[..., None]
+        )
+        return EQUATOR_RADIUS * radii * np.radians((degrees - degrees[:, :1] + 180) % 360 - 180)
 
     def outline(self, window: Window, frame: "Georeference") -> shapely.Geometry:
         """The ground of `window` in the pixels of `frame`."""

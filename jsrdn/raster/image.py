@@ -131,13 +131,11 @@ class Image:
 
     def read_filled(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """`read`, with the nearest valid value in missing pixels, even if it lies a little outside."""
-        pixels, valid = self.read(window)
-        if valid.all():
-            return pixels, valid
         wider = window.grown(FILL_CONTEXT).intersection(self.bounds)
-        pixels, known = self.read(wider)
-        filled = fill_holes(pixels, known) if known.any() else np.zeros_like(pixels)
-        return filled[window.slices_in(wider)], valid
+        (pixels, known), inner = self.read(wider), window.slices_in(wider)
+        if not known[inner].all():
+            pixels = fill_holes(pixels, known) if known.any() else np.zeros_like(pixels)
+        return pixels[inner], known[inner]
 
     def decode(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """`read`, past the cache."""

@@ -6,7 +6,7 @@ from itertools import groupby
 import numpy as np
 
 from jsrdn.raster.image import Image
-from jsrdn.structures import Window
+from jsrdn.structures import Window, any_band
 
 PROBES, PROBE_SIDE = 12, 25  # probes along each side of the image, and their pixels
 SAME_LINE = 0.8  # the share of equal pixels in a repeated line: reprojection bends lines a little
@@ -46,7 +46,7 @@ def repeat_factor(image: Image, cells: list[Window] | None = None) -> float:
 
 def _along_rows(pixels: np.ndarray) -> float:
     """The mean length of a run of equal rows, or 0 where the ground is too flat to tell."""
-    equal = (pixels[1:] == pixels[:-1]).all(axis=2).mean(axis=1)
+    equal = (~any_band(pixels[1:] != pixels[:-1])).mean(axis=1)
     (changes,) = np.nonzero(equal < SAME_LINE)
     runs = np.diff([-1, *changes, len(equal)])
     if runs.max() > LONGEST_RUN or np.median(equal[changes]) > 1 - SAME_LINE:

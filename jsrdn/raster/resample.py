@@ -51,10 +51,12 @@ def fill_holes(pixels: np.ndarray, valid: np.ndarray) -> np.ndarray:
         return pixels
     # A key holds a pixel's city-block distance from a valid one and, in its lower digits, that one's index.
     keys = np.where(valid, np.arange(valid.size).reshape(valid.shape), valid.size * sum(valid.shape))
-    for _ in range(4):
-        steps = valid.size * np.arange(keys.shape[1])
-        keys = np.rot90(np.minimum.accumulate(keys - steps, axis=1) + steps)
-    return pixels[np.unravel_index(keys % valid.size, valid.shape)]
+    for lines in (keys, keys[:, ::-1], keys.T, keys.T[:, ::-1]):
+        steps = valid.size * np.arange(lines.shape[1])
+        lines -= steps
+        np.minimum.accumulate(lines, axis=1, out=lines)
+        lines += steps
+    return pixels.reshape(valid.size, *pixels.shape[2:]).take(keys % valid.size, axis=0)
 
 
 def enlarge_linearly(pixels: np.ndarray, scale: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from jsrdn.raster.exposure import BLOCK
 from jsrdn.raster.image import Image
 from jsrdn.raster.resample import fill_holes
 from jsrdn.raster.sparse import alike_windows
-from jsrdn.structures import Window, round_up
+from jsrdn.structures import Window, any_band, round_up
 
 CELL = 128  # pixels a side
 FEW_CELLS = 0.25
@@ -51,11 +51,7 @@ def survey(image: Image, probes: list[Window] | None = None) -> Survey:
             pixel = stored[np.unravel_index(valid.argmin(), valid.shape)].astype(float)
             missing = float(pixel[0]) if (np.abs(pixel) < LARGEST_VALUE).all() else np.nan
         # A black collar often has no tag, and a result is black where nothing is written.
-        seen = (
-            np.asarray(stored.any(axis=2))
-            if layout.eight_bit and not (layout.masked or layout.alpha)
-            else valid
-        )
+        seen = any_band(stored) if layout.eight_bit and not (layout.masked or layout.alpha) else valid
         black = valid & ~seen
         black_rim += sum(_on_rim(black, each, image.bounds) for each in (window, *alike))
         if not probes:

@@ -11,7 +11,8 @@ from rasterio import Affine
 from jsrdn.raster.image import Image
 from jsrdn.raster.orientation import ORIENTATIONS
 from jsrdn.raster.resample import BICUBIC_REACH, resize
-from jsrdn.structures import Window
+from jsrdn.rectangles import boxes_around
+from jsrdn.structures import Detections, Window, any_band
 
 SOURCE_SIDE = 1024  # read at a time, however strong the reduction
 
@@ -58,9 +59,9 @@ def cropped(image: Image, area: Window, width: int, height: int) -> Image:
 class TurnedImage(ImageView):
     turn: Affine  # from its pixels to the source's
 
-    def to_source(self, boxes: np.ndarray) -> np.ndarray:
-        corners = np.stack(self.turn @ tuple(boxes.reshape(-1, 2, 2).transpose(2, 0, 1)), axis=2)
-        return np.sort(corners, axis=1).reshape(-1, 4)
+    def to_source(self, found: Detections) -> Detections:
+        corners = np.stack(self.turn @ tuple(found.outlines.transpose(2, 0, 1)), axis=2)
+        return found._replace(boxes=boxes_around(corners), corners=None if found.corners is None else corners)
 
     def _read_stored(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         return self.source.read(window)
@@ -83,7 +84,7 @@ class WithoutBlack(ImageView):
 
     def decode(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         pixels, valid = self.source.read(window)
-        return pixels, valid & pixels.any(axis=2)
+        return pixels, valid & any_band(pixels)
 
 
 class ResizedImage(ImageView):
@@ -106,7 +107,8 @@ class ResizedImage(ImageView):
         rows = (2 * np.arange(window.y, window.bottom) + 1) * old[1] // (2 * new[1]) - needed.y
         columns = (2 * np.arange(window.x, window.right) + 1) * old[0] // (2 * new[0]) - needed.x
         valid = known[rows][:, columns]
-        return resize(values, valid.shape, (x1, y1, x2, y2)) * valid[..., None], valid
+        pixels = resize(values, valid.shape, (x1, y1, x2, y2))
+        return pixels if valid.all() else pixels * valid[..., None], valid
 
 
 def resized(image: Image, zoom: tuple[float, float]) -> Image:

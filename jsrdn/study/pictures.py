@@ -82,8 +82,7 @@ def draw_pictures(
             matches = evidence.matches(result)
             found = matches.found.select(matches.found_images == spot.index)
             found = found.select(spot.window.holds_centres(found.boxes))
-            boxes = found.boxes - np.array(spot.window[:2] * 2)
-            prediction = replace(prediction, detections=found._replace(boxes=boxes))
+            prediction = replace(prediction, detections=found.moved(shift=np.negative(spot.window[:2])))
         pictures["strip"] = draw_strip(sample, prediction, result.metrics.get("score_threshold", 0), bands)
     if methods:
         sample = seen[methods[0]][0]

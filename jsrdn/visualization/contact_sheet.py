@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch, Rectangle
+from matplotlib.patches import Patch, Polygon
 
 from jsrdn.datasets.records import Record, SplitData, make_sample
 from jsrdn.structures import Window, longer_sides, round_up
@@ -30,9 +30,9 @@ def contact_sheet(data: SplitData, scale: int) -> Figure:
             top.set_title(record.image.path.name[-32:], fontsize=7, parse_math=False)
             for axes, pixels in ((top, sample.hr), (bottom, sample.lr)):
                 axes.imshow(data.bands.picture(pixels), extent=(0, side, side, 0), interpolation="nearest")
-            for box, label, crowd in zip(objects.boxes, objects.labels, objects.crowd, strict=True):
+            for corners, label, crowd in zip(objects.outlines, objects.labels, objects.crowd, strict=True):
                 style = {"color": COLOURS((label + 1) % 10), "linestyle": ":" if crowd else "-"}
-                top.add_patch(Rectangle(box[:2], *(box[2:] - box[:2]), fill=False, linewidth=1, **style))
+                top.add_patch(Polygon(corners, fill=False, linewidth=1, **style))
     if data.classes:
         keys = [Patch(color=COLOURS((label + 1) % 10)) for label in range(min(10, len(data.classes)))]
         legend = figure.legend(keys, data.classes[:10], loc="outside upper center", ncols=5, frameon=False)

@@ -18,13 +18,13 @@ def draw_strip(
     sample: Sample, prediction: Prediction, threshold: float, bands: Bands, has_hr: bool = True
 ) -> np.ndarray:
     """An RGB picture. A network without an EEN shows the Laplacian of its image as its edges."""
-    boxes = np.zeros((0, 4))
+    boxes = np.zeros((0, 4, 2))
     if (found := prediction.detections) is not None:
-        boxes = found.boxes[found.scores >= threshold]
+        boxes = found.outlines[found.scores >= threshold]
     edges = prediction.edges
     if edges is None:
         edges = laplacian(to_tensor([prediction.image]))[0].permute(1, 2, 0).numpy()
-    labelled = sample.objects.boxes[~sample.objects.crowd]
+    labelled = sample.objects.outlines[~sample.objects.crowd]
     last = "HR" if has_hr else "Input"
     panels = {
         "LR input": repeat_pixels(bands.picture(sample.lr), len(sample.hr) // len(sample.lr)),

@@ -178,3 +178,16 @@ def test_spoilt_copies_keep_their_count_and_a_score_is_about_a_probability(sampl
         abs(figures[name]) < 8 for name in ("JPEG 75", "hazy", "grey", "dark", "16 bits", "in degrees")
     )
     assert figures["score 0.1–0.3"] < 30 < 65 < figures["score 0.7–0.9"] < 95 < figures["score 0.9–1.0"]
+
+
+def test_reduce_to_brings_each_image_to_one_resolution(tmp_path, scored, refusal):
+    predicted(tmp_path / "data" / "x.tif", 0.3)
+    same = [
+        scored("shipped", "--data", tmp_path / "data", *own)["AP"]
+        for own in (["--reduce", 2], ["--reduce-to", 0.6])
+    ]
+    assert same[0] == pytest.approx(same[1], abs=1) and max(same) < 95
+    assert scored("shipped", "--data", tmp_path / "data", "--reduce-to", 0.2)["F1"] == 100  # never enlarged
+    assert "--reduce" in refusal(
+        main(["test", "shipped", "--data", "x", "--reduce", "2", "--reduce-to", "1"])
+    )

@@ -118,7 +118,8 @@ def test_a_pair_of_another_scale_is_refused(record):
 
 
 def test_generated_boxes_fit_their_cars(monkeypatch):
-    scene, boxes = draw_scene(np.random.default_rng(1))
+    scene, cars = draw_scene(np.random.default_rng(1))
+    boxes = cars.boxes
     assert len(boxes) >= 5
     assert np.array_equal(draw_scene(np.random.default_rng(1))[0], scene)
     # The same scene with other glass differs only in cars and skylights; each box must hold some.

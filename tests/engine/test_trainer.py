@@ -38,7 +38,9 @@ LOSSES_LEFT_OUT = {
         ],
         SR_LOSSES - {"content"},
     ),
-    **dict.fromkeys(["finetune.py", "stages/teacher.py", "stages/control.py"], SR_LOSSES),
+    **dict.fromkeys(
+        ["finetune.py", "stages/teacher.py", "stages/control.py", "stages/narrow_detector.py"], SR_LOSSES
+    ),
     "baselines/srgan.py": {"image_consistency", "edge_consistency"},
     **{
         f"baselines/{name}.py": SR_LOSSES - {"content"}

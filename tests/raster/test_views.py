@@ -12,7 +12,7 @@ from scipy import ndimage
 from jsrdn.raster.image import Image
 from jsrdn.raster.resample import fill_holes
 from jsrdn.raster.views import cropped, reoriented, resized
-from jsrdn.structures import Window
+from jsrdn.structures import Detections, Window
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -65,6 +65,8 @@ def test_a_turned_view_is_pillows_and_keeps_its_place(tmp_path, rng, orientation
     picture.getexif()[PIL.ExifTags.Base.Orientation] = orientation
     part = view.read(Window(3, 5, 20, 11))[0]
     assert np.array_equal(part, np.array(PIL.ImageOps.exif_transpose(picture))[5:16, 3:23])
-    x, y, right, bottom = view.to_source(np.array([[3, 5, 23, 16]]))[0].astype(int)
+    x, y, right, bottom = (
+        view.to_source(Detections(np.array([[3, 5, 23, 16]]), [1], [0])).boxes[0].astype(int)
+    )
     assert sorted(pixels[y:bottom, x:right].ravel()) == sorted(part.ravel())
     assert view.pixel_sides == pytest.approx((0.8, 0.4) if orientation > 4 else (0.4, 0.8), rel=0.01)

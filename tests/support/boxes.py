@@ -32,7 +32,7 @@ def pycocotools_scores(truths, founds):
     results = [
         row(image, box, label) | dict(score=score)
         for image, each in enumerate(founds)
-        for box, score, label in zip(*each, strict=True)
+        for box, score, label in zip(*each[:3], strict=True)
     ]
     with contextlib.redirect_stdout(io.StringIO()):
         coco = COCO()

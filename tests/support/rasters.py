@@ -15,8 +15,8 @@ from jsrdn.raster.resample import reduce
 @cache
 def town(seed=100, size=384):
     """A generated scene at 20 cm, the same at 80 cm, and its cars' boxes in the first."""
-    hr, boxes = draw_scene(np.random.default_rng(seed), size)
-    return hr, reduce(hr, 4), boxes
+    hr, cars = draw_scene(np.random.default_rng(seed), size)
+    return hr, reduce(hr, 4), cars.boxes
 
 
 def read_all(path):

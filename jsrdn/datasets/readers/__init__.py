@@ -23,6 +23,7 @@ from jsrdn.datasets.readers.coco import read_coco
 from jsrdn.datasets.readers.cowc import read_cowc_pairs, read_cowc_patches, read_cowc_scenes
 from jsrdn.datasets.readers.folder import Folder
 from jsrdn.datasets.readers.kinds import LAYER
+from jsrdn.datasets.readers.label_kinds import with_label_kinds
 from jsrdn.datasets.readers.layers import LAYOUTS as VECTOR_LAYOUTS
 from jsrdn.datasets.readers.layers import read_layers
 from jsrdn.datasets.readers.rasters import read_rasters
@@ -110,6 +111,7 @@ def read_folder(
     data = refuse_cut_files(data, findings)
     if data.classes:  # rasters without boxes have theirs already, since pairs are matched as they are read
         data = data.mapped(lambda record: replace(record, image=with_fills(record.image)))
+        data = with_label_kinds(data)
     data = data.with_gsd(settings.gsd)
     refuse_unlike_pairs(data, findings, limit=SAMPLED_PAIRS)
     return data

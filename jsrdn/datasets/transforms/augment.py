@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import albumentations
@@ -9,6 +10,7 @@ import numpy as np
 
 from jsrdn.errors import UserError
 from jsrdn.raster.resample import average_pixels, repeat_pixels
+from jsrdn.rectangles import boxes_around
 from jsrdn.registry import construct
 from jsrdn.structures import Objects, box_areas
 
@@ -90,7 +92,7 @@ class PairedAugmentation:
         pair = {} if lr is None else {"lr": repeat_pixels(lr, len(hr) // len(lr))}
         # albumentations works in float32, where a sliver of a box has no width and is an error.
         objects = objects[(objects.boxes[:, 2:] - objects.boxes[:, :2]).min(axis=1) > 0.01]
-        turned = np.isfinite(objects.corners).all(axis=(1, 2))
+        turned = objects.oriented
         result = self.compose(
             image=hr,
             mask=valid.view(np.uint8),
@@ -111,8 +113,8 @@ class PairedAugmentation:
             corners[turned] = np.reshape(result["keypoints"], (-1, 4, 2)) + 0.5
         kept, corners = objects[rows], corners[rows]
         # The box around a turned box would grow with every turn. Corners give the true one.
-        around = np.hstack([corners.min(axis=1), corners.max(axis=1)]).clip(0, hr.shape[1::-1] * 2)
+        around = boxes_around(corners).clip(0, hr.shape[1::-1] * 2)
         boxes = np.where(np.isnan(around), np.reshape(result["bboxes"], (-1, 4)), around)
-        moved = Objects.of(boxes, kept.labels, kept.crowd, kept.long, corners)
+        moved = replace(kept, boxes=boxes, corners=corners)
         moved = moved[box_areas(moved.boxes) > 0]
         return np.ascontiguousarray(result["image"]), result["mask"] > 0, lr, moved

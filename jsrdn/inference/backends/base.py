@@ -22,6 +22,7 @@ class Backend(Protocol):
     geometry: TileGeometry
     precision: str
     batch_pixels: int  # how many SR pixels are best given at once
+    callers: int  # and by how many threads
 
     def enlarge(self, images: np.ndarray) -> np.ndarray:
         """Returns the SR images, not clipped."""

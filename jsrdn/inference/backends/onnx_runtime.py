@@ -9,6 +9,7 @@ import onnxruntime
 
 from jsrdn.errors import UserError, first_line
 from jsrdn.inference.backends.onnx_filter import filter_graph
+from jsrdn.inference.merging import distinct_rectangles
 from jsrdn.inference.model_format import DETECT, DETECT_INT8, ENLARGE, Description
 from jsrdn.structures import Detections
 from jsrdn.utils.environment import thread_count
@@ -28,6 +29,8 @@ class OnnxBackend:
     ) -> None:
         assert description.geometry is not None
         self.path, self.description, self.geometry = path, description, description.geometry
+        # While one tile is read, reshaped or merged on one core, another keeps the rest busy.
+        self.callers = min(2, thread_count())
         self.precision = "int8" if int8 and DETECT_INT8 in tensors else "fp32"
         with self._explained():
             self._enlarge = _session(ENLARGE, tensors)
@@ -46,10 +49,12 @@ class OnnxBackend:
         found, threshold = [], np.array(min_score, np.float32)
         with self._explained():
             for image in images:
-                boxes, scores, labels = self._detect.run(None, {"image": image[None], "min_score": threshold})
-                if not np.isin(labels, range(len(self.description.classes))).all():
+                own = Detections.of(*self._detect.run(None, {"image": image[None], "min_score": threshold}))
+                if not np.isin(own.labels, range(len(self.description.classes))).all():
                     raise ValueError("its graph has more classes than it names")
-                found.append(Detections(boxes.astype(float), scores.astype(float), labels))
+                if own.corners is not None:  # ONNX's own NMS knows only upright boxes
+                    own = own.select(distinct_rectangles(own.corners, own.scores))
+                found.append(own)
         return [each.select(each.scores >= min_score) for each in found]  # the graph compares in float32
 
     @contextmanager

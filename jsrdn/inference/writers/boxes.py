@@ -1,6 +1,7 @@
 """Boxes on disk: GeoJSON where the scene has a place on Earth, and else JSON in its pixels."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ import numpy as np
 import shapely
 
 from jsrdn.errors import UserError
+from jsrdn.inference.job import Job
+from jsrdn.inference.measuring import MEASURES
 from jsrdn.raster.formats import PICTURE_SUFFIXES
 from jsrdn.raster.georeference import DEGREES, Georeference
 from jsrdn.raster.image import Image
@@ -32,24 +35,46 @@ def placement_note(image: Image) -> str | None:
     return f"{(place and place.doubt) or 'it has no CRS on Earth'}, so its boxes are in pixels"
 
 
-def write_boxes(
-    path: Path, image: Image, found: Detections, classes: list[str], about: dict[str, Any]
-) -> None:
+def write_boxes(path: Path, job: Job, found: Detections, classes: list[str], about: dict[str, Any]) -> None:
     """`about` says where GeoJSON came from."""
-    properties = (
-        {"score": round(float(score), 4), "label": classes[label]}
-        for score, label in zip(found.scores, found.labels, strict=True)
-    )
+    parts = (found.select(np.s_[first : first + CHUNK]) for first in range(0, len(found.scores), CHUNK))
+    image = job.scene.image
     if image.georeference and image.georeference.crs:
         features = (
             {"type": "Feature", "properties": own, "geometry": _geometry(ring)}
-            for own, ring in zip(properties, _rings(found.boxes, image.georeference, image.path), strict=True)
+            for part in parts
+            for ring, own in zip(
+                _rings(part.outlines, image.georeference, image.path),
+                _properties(part, job, classes),
+                strict=True,
+            )
         )
         head = f'{{"type": "FeatureCollection", "jsrdn": {json.dumps(about)}, "features": '
         _write_list(path, features, head, "}")
     else:
-        boxes = (np.round(xywh(box), 3).tolist() for box in found.boxes)
-        _write_list(path, ({"bbox": box} | own for box, own in zip(boxes, properties, strict=True)))
+        items = (
+            place | own
+            for part in parts
+            for place, own in zip(_in_pixels(part), _properties(part, job, classes), strict=True)
+        )
+        _write_list(path, items)
+
+
+def _properties(found: Detections, job: Job, classes: list[str]) -> Iterator[dict[str, Any]]:
+    measures = job.measure(found)
+    measures[:, 2] = measures[:, 2].round(1) % 180
+    for score, label, row in zip(
+        found.scores.tolist(), found.labels, measures.round(2).tolist(), strict=True
+    ):
+        known = {name: value for name, value in zip(MEASURES, row, strict=True) if not math.isnan(value)}
+        yield {"score": round(score, 4), "label": classes[label], **known}
+
+
+def _in_pixels(found: Detections) -> Iterator[dict[str, Any]]:
+    for box, corners in zip(found.boxes, found.outlines.round(3).tolist(), strict=True):
+        yield {"bbox": np.round(xywh(box), 3).tolist()} | (
+            {} if found.corners is None else {"corners": corners}
+        )
 
 
 def _write_list(path: Path, items: Iterable[Any], head: str = "", tail: str = "") -> None:
@@ -71,17 +96,15 @@ def _geometry(ring: list[list[float]]) -> dict[str, Any]:
     return {"type": "MultiPolygon", "coordinates": [[own.round(DEGREE_DIGITS).tolist()] for own in rings]}
 
 
-def _rings(boxes: np.ndarray, frame: Georeference, source: Path) -> Iterator[list[list[float]]]:
+def _rings(corners: np.ndarray, frame: Georeference, source: Path) -> list[list[list[float]]]:
     """Closed, anticlockwise, longitude first (RFC 7946)."""
-    for first in range(0, len(boxes), CHUNK):
-        corners = boxes[first : first + CHUNK, [0, 1, 0, 3, 2, 3, 2, 1, 0, 1]].reshape(-1, 2)
-        rings = frame.to(DEGREES, corners).reshape(-1, 5, 2)
-        if not np.isfinite(rings).all():
-            raise UserError(f"{source} reaches beyond what its CRS covers. Check its georeferencing.")
-        # A box on the antimeridian must not span the globe.
-        start = (rings[:, :1, 0] + 180) % 360 - 180
-        rings[..., 0] = start + (rings[..., 0] - start + 180) % 360 - 180
-        along, across = rings[:, 1] - rings[:, 0], rings[:, 2] - rings[:, 1]
-        clockwise = along[:, 0] * across[:, 1] < along[:, 1] * across[:, 0]
-        rings[clockwise] = rings[clockwise, ::-1]
-        yield from rings.round(DEGREE_DIGITS).tolist()
+    rings = frame.to(DEGREES, corners.reshape(-1, 2)).reshape(-1, 4, 2)[:, [0, 3, 2, 1, 0]]
+    if not np.isfinite(rings).all():
+        raise UserError(f"{source} reaches beyond what its CRS covers. Check its georeferencing.")
+    # A box on the antimeridian must not span the globe.
+    start = (rings[:, :1, 0] + 180) % 360 - 180
+    rings[..., 0] = start + (rings[..., 0] - start + 180) % 360 - 180
+    along, across = rings[:, 1] - rings[:, 0], rings[:, 2] - rings[:, 1]
+    clockwise = along[:, 0] * across[:, 1] < along[:, 1] * across[:, 0]
+    rings[clockwise] = rings[clockwise, ::-1]
+    return rings.round(DEGREE_DIGITS).tolist()

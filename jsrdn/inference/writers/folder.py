@@ -139,7 +139,7 @@ def _draft(
         with tiff_writer(tiff, job, predictor.name, str(stamp)) as sink:
             found = job.run(sink, progress)
         write_preview(
-            drafts["preview"], tiff, job.scene, found.boxes, str(stamp), sparse_areas(job.image_pass)
+            drafts["preview"], tiff, job.scene, found.outlines, str(stamp), sparse_areas(job.image_pass)
         )
         if drafts["image"] != tiff:
             copy_to_png(tiff, drafts["image"])
@@ -148,5 +148,5 @@ def _draft(
     if "stamp" in drafts:
         drafts["stamp"].write_text(json.dumps(about), encoding="utf-8")
     if "boxes" in drafts:
-        write_boxes(drafts["boxes"], job.scene.image, found, predictor.description.classes, about)
+        write_boxes(drafts["boxes"], job, found, predictor.description.classes, about)
     return found

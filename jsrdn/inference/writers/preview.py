@@ -20,9 +20,9 @@ FOUND = (255, 214, 0)
 
 
 def write_preview(
-    path: Path, sr_tiff: Path, scene: Scene, boxes: np.ndarray, stamp: str, areas: list[Window] | None
+    path: Path, sr_tiff: Path, scene: Scene, corners: np.ndarray, stamp: str, areas: list[Window] | None
 ) -> None:
-    """`boxes` are in the scene's pixels. If `areas` are given, the rest of the SR image is empty."""
+    """`corners` are in the scene's pixels. If `areas` are given, the rest of the SR image is empty."""
     bands = scene.scaling.bands
     with opened(sr_tiff) as file:
         zoom = min(1, LONGEST_SIDE / max(file.shape))
@@ -45,8 +45,8 @@ def write_preview(
     else:
         low, high = np.array(bands.value_range)[list(bands.rgb)].T
         picture = _brightened(np.nan_to_num(((shown - low) / (high - low)).filled(0)).clip(0, 1))
-    zooms = np.array([width / scene.image.width, height / scene.image.height] * 2)
-    Image.fromarray(draw_boxes(picture, boxes * zooms, FOUND)).save(
+    zooms = np.array([width / scene.image.width, height / scene.image.height])
+    Image.fromarray(draw_boxes(picture, corners * zooms, FOUND)).save(
         path, "JPEG", quality=90, subsampling=0, comment=f"JSRDN run {stamp}"
     )
 
@@ -60,11 +60,13 @@ def preview_stamp(path: Path) -> str | None:
     return None
 
 
-def draw_boxes(rgb: np.ndarray, boxes: np.ndarray, colour: tuple[int, int, int]) -> np.ndarray:
+def draw_boxes(rgb: np.ndarray, corners: np.ndarray, colour: tuple[int, int, int]) -> np.ndarray:
     picture = Image.fromarray(rgb)
     pen = ImageDraw.Draw(picture)
-    for x1, y1, x2, y2 in boxes.round().astype(int).tolist():
-        pen.rectangle((x1, y1, max(x1, x2 - 1), max(y1, y2 - 1)), outline=colour)
+    # On the pixels just inside each outline.
+    inside = corners - np.sign(corners - corners.mean(axis=1, keepdims=True)) / 2
+    for points in np.floor(inside).reshape(-1, 8).tolist():
+        pen.polygon(points, outline=colour)
     return np.asarray(picture)
 
 

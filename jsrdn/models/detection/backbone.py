@@ -1,10 +1,11 @@
-"""Any timm network as a detector's backbone."""
+"""Backbones: any timm network, and a plain one that is a fraction of their cost."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from torch import Tensor, nn
 
+from jsrdn.models.layers import normed_conv
 from jsrdn.models.pretrained import create_network, load_pretrained
 from jsrdn.registry import MODELS
 
@@ -44,3 +45,23 @@ class TimmBackbone(nn.Module):
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         return tuple(self.body(image))
+
+
+@MODELS.register_module()
+class PlainBackbone(nn.Module):
+    """Stages at strides of 4, 8, 16 and so on. Each has a strided convolution and `depths` more.
+
+    Without skip connections or pooling, every layer stays one convolution when it is deployed.
+    """
+
+    def __init__(self, widths: Sequence[int], depths: Sequence[int], out_indices: Sequence[int]) -> None:
+        super().__init__()
+        self.out_indices, self.stages = out_indices, nn.ModuleList()
+        for index, (width, depth) in enumerate(zip(widths, depths, strict=True)):
+            first = normed_conv(widths[index - 1], width, 3, 2) if index else normed_conv(3, width, 4, 4)
+            convs = [first, *(normed_conv(width, width) for _ in range(depth))]
+            self.stages.append(nn.Sequential(*(part for conv in convs for part in (*conv, nn.ReLU(True)))))
+
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        levels = [image := stage(image) for stage in self.stages]
+        return tuple(levels[index] for index in self.out_indices)

@@ -15,7 +15,9 @@ from torch import Tensor, nn
 from jsrdn.errors import UserError, first_line
 from jsrdn.models.detection.building import WHERE, build_detector
 from jsrdn.models.detection.centre_head import CentreHead
+from jsrdn.models.detection.oriented_head import OrientedHead
 from jsrdn.models.layers import IMAGENET_MEAN, IMAGENET_STD
+from jsrdn.rectangles import rectangles_of, shortened
 from jsrdn.structures import Detections, Objects
 
 # Heads that keep a fixed number of candidates get one for this many pixels: more than cars can pack.
@@ -56,17 +58,21 @@ class DetectorBridge(nn.Module):
         self.takes_bgr = not (wanted.get("bgr_to_rgb") or wanted.get("rgb_to_bgr"))
         self.stride = max(32, wanted.get("pad_size_divisor", 1))
         for name, default in (("mean", [0.0]), ("std", [1.0])):
-            values = torch.tensor(wanted.get(name) or default).view(-1, 1, 1) / 255
+            values = torch.tensor(wanted.get(name) or default).expand(3) / 255
             self.register_buffer(name, values, persistent=False)
         dense: Any = getattr(self.net, "bbox_head", None)
         self.is_gfl = type(dense) in (GFLHead, CentreHead)
-        # Only GFL's may be raised to save time: other heads rescore their boxes, or let weak ones vote.
-        self._own_floor = dense.test_cfg.get("score_thr") if self.is_gfl and dense.test_cfg else None
+        self.is_oriented = isinstance(dense, OrientedHead)
+        # Only theirs may be raised to save time: other heads rescore their boxes, or let weak ones vote.
+        raisable = (self.is_gfl or self.is_oriented) and dense.test_cfg
+        self._own_floor = dense.test_cfg.get("score_thr") if raisable else None
         priors = getattr(dense, "prior_generator", None)
         cell = max(map(max, priors.strides)) if priors else MAX_MARGIN
         self.margin = min(MAX_MARGIN, max(MIN_MARGIN, MARGIN_CELLS * cell))
         # GFL gives each side of a box as at most reg_max cells from the cell that finds it.
-        self.longest_box = 2 * dense.reg_max * cell if self.is_gfl else math.inf
+        self.longest_box = (
+            2 * dense.reg_max * cell if self.is_gfl else getattr(dense, "longest_box", math.inf)
+        )
         last = self.net.neck if self.net.with_neck else self.net.backbone
         last.register_forward_hook(_leave_mixed_precision)
         self._caps: list[tuple[Any, str, int]] = [
@@ -90,6 +96,8 @@ class DetectorBridge(nn.Module):
         inputs, samples = self._prepare(images)
         for sample, labelled in zip(samples, objects, strict=True):
             sample.gt_instances = _instances(labelled[~labelled.crowd], images.device)
+            if self.is_oriented:
+                sample.gt_instances.set_data(_shapes(labelled[~labelled.crowd], images.device))
             sample.ignored_instances = _instances(labelled[labelled.crowd], images.device)
         results = self._run(inputs, samples, "loss")
         # MMDetection's rule: a key with "loss" in it is a loss, given whole or level by level.
@@ -109,7 +117,7 @@ class DetectorBridge(nn.Module):
             # NMS takes time by the square of its boxes, and a weak one never suppresses a better one.
             self.net.bbox_head.test_cfg["score_thr"] = max(self._own_floor, min_score - 1e-6)
         results = [result.pred_instances.numpy() for result in self._run(inputs, samples, "predict")]
-        found = [Detections(r.bboxes.astype(float), r.scores.astype(float), r.labels) for r in results]
+        found = [Detections.of(r.bboxes, r.scores, r.labels, r.get("corners")) for r in results]
         return [each.select(each.scores >= min_score) for each in found]
 
     def maps(self, images: Tensor) -> Any:
@@ -117,7 +125,10 @@ class DetectorBridge(nn.Module):
         return self._run(*self._prepare(images), "tensor")
 
     def normalised(self, images: Tensor) -> Tensor:
-        return ((images.flip(1) if self.takes_bgr else images) - self.mean) / self.std
+        # Row by row: repeating three values along the last axis is ten times as slow, above all in ONNX.
+        rows, width = (images.flip(1) if self.takes_bgr else images).permute(0, 2, 3, 1), images.shape[3]
+        centred = rows.flatten(2) - self.mean.repeat(width)
+        return (centred / self.std.repeat(width)).reshape(rows.shape).permute(0, 3, 1, 2)
 
     def _run(self, inputs: Tensor, samples: list[DetDataSample], mode: str) -> Any:
         device = inputs.device.type
@@ -161,3 +172,12 @@ def _instances(objects: Objects, device: torch.device) -> InstanceData:
         bboxes=torch.as_tensor(objects.boxes, dtype=torch.float32, device=device),
         labels=torch.as_tensor(objects.labels, device=device),
     )
+
+
+def _shapes(objects: Objects, device: torch.device) -> dict[str, Tensor]:
+    """Of an object that the crop cuts, only the part that shows can be learnt."""
+    rectangles = shortened(rectangles_of(objects.corners), objects.boxes)
+    return {
+        "rectangles": torch.as_tensor(rectangles, dtype=torch.float32, device=device),
+        "point": torch.as_tensor(objects.point, device=device),
+    }

@@ -5,36 +5,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from mmdet.models import GFLHead
-from mmdet.utils import reduce_mean
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from jsrdn.models.detection.centres import MIN_BOX_TARGET, centre_radii, centre_targets, outside, score_loss
 from jsrdn.registry import MODELS
-
-# The radius of an object's centre, in cells, is this times the root of its box's side. A bus's centre is
-# harder to place than a car's, but buses park as close together.
-RADIUS = 0.55
-MIN_BOX_TARGET = 0.1  # cells with a lower target learn no box
-BACKGROUND = 1e-3  # and those with a lower one than this belong to no object
-
-
-def centre_targets(points: Tensor, boxes: Tensor) -> Tensor:
-    """Cell × object, with both in cells: 1 at the nearest cell, flat around it, and a half at the radius."""
-    radii = RADIUS * (boxes[:, 2:] - boxes[:, :2]).clamp(min=1).sqrt()
-    offsets = (points[:, None] - (boxes[:, :2] + boxes[:, 2:]) / 2) / radii
-    distances = offsets.square().sum(2).square()
-    return torch.exp(-math.log(2) * (distances - distances.amin(0)))
 
 
 @MODELS.register_module()
 class CentreHead(GFLHead):
     """GFL's layers and boxes, on one level. GFL's score is the IoU that it expects, which blur lowers.
-    This one learns by plain cross-entropy whether a centre is near.
-
-    The classes share one softmax with the background, whose logit is 0.
-    """
+    This one learns by plain cross-entropy whether a centre is near."""
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -66,24 +48,21 @@ class CentreHead(GFLHead):
         points = (
             self.anchor_center(self.prior_generator.grid_priors([size], device=logits.device)[0]) / stride
         )
-        targets, counted = torch.zeros_like(logits), torch.ones_like(logits[..., 0])
+        targets, counted = torch.zeros_like(logits), torch.ones_like(logits[..., 0], dtype=torch.bool)
         boxes = logits.new_zeros(*logits.shape[:2], 4)
         for index, (own, crowds) in enumerate(
             zip(batch_gt_instances, batch_gt_instances_ignore, strict=True)
         ):
-            corners, cells = crowds.bboxes / stride, points[:, None]
-            counted[index] = ~((corners[:, :2] <= cells) & (cells <= corners[:, 2:])).all(2).any(1)
+            counted[index] = outside(points, crowds.bboxes / stride)
             if len(own):
-                best, nearest = centre_targets(points, own.bboxes / stride).max(1)
+                starts, ends = (own.bboxes / stride).split(2, 1)
+                offsets = (points[:, None] - (starts + ends) / 2) / centre_radii(ends - starts)
+                best, nearest = centre_targets(offsets).max(1)
                 targets[index].scatter_(1, own.labels[nearest, None], best[:, None])
                 boxes[index] = own.bboxes[nearest] / stride
         weights = targets.amax(2)
         near = weights > MIN_BOX_TARGET
-        entropy = F.softplus(logits.logsumexp(2)) - (logits * targets).sum(2)
-        # Crops favour objects, which would make a score too high on ordinary ground.
-        if (favour := self.train_cfg.get("pos_weight", -1)) > 0:
-            entropy = entropy.where(weights > BACKGROUND, entropy / favour)
-        total = reduce_mean(weights.sum()).clamp(min=1)
+        entropy, total = score_loss(logits, targets, counted, self.train_cfg.get("pos_weight", -1))
         points, bins, boxes, weights = (
             points.expand(len(near), -1, -1)[near],
             bins[near],
@@ -94,7 +73,7 @@ class CentreHead(GFLHead):
         sides = self.bbox_coder.encode(points, boxes, self.reg_max).flatten()
         by_side = bins.reshape(-1, self.reg_max + 1), sides, weights.repeat_interleave(4)
         return {
-            "loss_cls": (entropy * counted.where(~near, 1)).sum() / total,
+            "loss_cls": entropy,
             "loss_bbox": self.loss_bbox(found, boxes, weights, avg_factor=total)
             if near.any()
             else bins.sum(),

@@ -5,13 +5,8 @@ from collections.abc import Sequence
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from jsrdn.models.layers import normed_conv
 from jsrdn.registry import MODELS
-
-
-def _normed(inputs: int, outputs: int, size: int) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, size, padding=size // 2, bias=False), nn.BatchNorm2d(outputs)
-    )
 
 
 @MODELS.register_module()
@@ -20,8 +15,8 @@ class FinestLevel(nn.Module):
 
     def __init__(self, in_channels: Sequence[int], out_channels: int) -> None:
         super().__init__()
-        self.laterals = nn.ModuleList(_normed(width, out_channels, 1) for width in in_channels)
-        self.mix = _normed(out_channels, out_channels, 3)
+        self.laterals = nn.ModuleList(normed_conv(width, out_channels, 1) for width in in_channels)
+        self.mix = normed_conv(out_channels, out_channels)
 
     def forward(self, levels: Sequence[Tensor]) -> tuple[Tensor]:
         *finer, merged = (lateral(level) for lateral, level in zip(self.laterals, levels, strict=True))

@@ -1,5 +1,7 @@
 """A generator of plain convolutions at LR size, which a processor runs near its peak rate."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -25,6 +27,7 @@ class PlainNet(SRNetwork):
     connection folded into its kernel."""
 
     bicubic: Tensor
+    order: Tensor
 
     def __init__(self, scale: int = 4, bands: int = 3, width: int = 48, depth: int = 6) -> None:
         super().__init__(scale, bands, margin=depth + 2)
@@ -34,11 +37,19 @@ class PlainNet(SRNetwork):
             layer.weight.data += nn.init.dirac_(torch.empty_like(layer.weight))
             layers += [layer, nn.ReLU(inplace=True)]
         self.layers = nn.Sequential(*layers, conv(width, bands * scale**2, gain=0))
-        self.register_buffer("bicubic", _bicubic_kernel(bands, scale), persistent=False)
+        # The weights' outputs are in the order of a pixel shuffle. With the bands last, it moves whole rows.
+        order = torch.arange(bands * scale**2).view(bands, -1).T.flatten()
+        self.register_buffer("order", order, persistent=False)
+        self.register_buffer("bicubic", _bicubic_kernel(bands, scale)[order], persistent=False)
 
     def forward(self, lr: Tensor) -> SROutput:
-        detail = self.layers(lr - 0.5)
+        last: Any = self.layers[-1]
+        detail = F.conv2d(
+            self.layers[:-1](lr - 0.5), last.weight[self.order], last.bias[self.order], padding=1
+        )
         with torch.autocast(lr.device.type, enabled=False):
             smooth = F.conv2d(F.pad(lr, (BICUBIC_REACH,) * 4, mode="replicate"), self.bicubic)
-        image = F.pixel_shuffle(smooth + detail, self.scale)
+        count, bands, height, width = lr.shape
+        rows = (smooth + detail).permute(0, 2, 3, 1).unflatten(3, (self.scale, -1)).transpose(2, 3)
+        image = rows.reshape(count, height * self.scale, width * self.scale, bands).permute(0, 3, 1, 2)
         return SROutput(image, image)

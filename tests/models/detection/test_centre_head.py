@@ -7,7 +7,7 @@ from jsrdn.deploy.hardware import Hardware
 from jsrdn.engine.testing import load_model
 from jsrdn.errors import UserError
 from jsrdn.models.detection import DetectorBridge
-from jsrdn.models.detection.centre_head import RADIUS, centre_targets
+from jsrdn.models.detection.centres import RADIUS, centre_radii, centre_targets
 from jsrdn.models.model_file import ModelFile, describe
 from jsrdn.models.sr_detector import SRDetector
 from jsrdn.models.tensors import resize_to_square, to_tensor
@@ -33,7 +33,7 @@ def losses(head, logits, truths, crowds=None, bins=None):
 
 def test_the_target_is_a_half_at_the_radius():
     points = torch.tensor([[10, 10], [10 + RADIUS * 3, 10], [10, 10 + RADIUS * 2], [14, 10]])
-    targets = centre_targets(points, torch.tensor([[5.5, 8, 14.5, 12]]))
+    targets = centre_targets((points[:, None] - 10) / centre_radii(torch.tensor([[9.0, 4]])))
     np.testing.assert_allclose(targets[:, 0], [1, 0.5, 0.5, 0], atol=1e-5)
 
 
