@@ -107,7 +107,7 @@ def run_against(
             write_scene(scene, side, PEER_GSD, PEER_REDUCTION)
         if not ((image := Image.open(scene)).gsd and image.layout.eight_bit):
             raise UserError(f"{scene} is no 8-bit raster that states its resolution. Choose another --scene.")
-        runs = [
+        runs: list[tuple[str, str, Callable[[Task], Timing]]] = [
             (f"bicubic, then {path.name}", "as exported", partial(contenders.onnx_peer, path=path))
             for path in peers
         ]

@@ -54,17 +54,23 @@ def load_settings(
     """
     content = read_config(path)
     if isinstance(content.get("model"), dict) and content["model"].pop("from_file", False):
-        start = Config(_keys_of(model() if model else read_description(SHIPPED_FILE)))
+        shipped = read_description(SHIPPED_FILE)
+        start = Config(_keys_of(model() if model else shipped, shipped))
         start.merge_from_dict(content)
         content = start.to_dict()
     return settings_of(content, path, options or {})
 
 
-def _keys_of(model: Description) -> Part:
-    resample = model.gsd and {"gsd": model.gsd, "scale": model.scale}
-    if model.training:  # a run that goes on resizes its images as it began
-        resample = model.training.run.get("data", {}).get("resample", resample)
-    return {"model": {"sr": model.sr, "detector": model.detector}, "data": {"resample": resample}}
+def _keys_of(model: Description, shipped: Description) -> Part:
+    """The shipped model's detector and resolution stand in for any that `model` lacks."""
+    resample = {"gsd": model.gsd or shipped.gsd, "scale": model.scale}
+    match model.training and model.training.run:
+        case {"data": {"resample": own}}:  # a run that goes on resizes its images as it began
+            resample = own
+    return {
+        "model": {"sr": model.sr, "detector": model.detector or shipped.detector},
+        "data": {"resample": resample},
+    }
 
 
 def settings_of(content: Part, path: Path, *options: Mapping[str, Any]) -> Settings:

@@ -47,3 +47,15 @@ def test_biases_and_thin_kernels_step_as_under_adamw(shape):
 
 def test_a_zero_gradient_moves_nothing():
     assert not change_after_steps(ConvMuon, torch.zeros(16, 16), [torch.zeros(16, 16)]).any()
+
+
+@pytest.mark.parametrize("has_bf16", [False, True])
+def test_bf16_is_used_only_where_it_is_not_emulated(monkeypatch, has_bf16):
+    seen, weight = [], torch.nn.Parameter(torch.ones(16, 16, 3, 3))
+    monkeypatch.setattr("jsrdn.engine.muon.cpu_has_bf16", lambda: has_bf16)
+    monkeypatch.setattr(
+        "jsrdn.engine.muon.orthogonalised", lambda matrix: seen.append(matrix.dtype) or matrix
+    )
+    weight.grad = torch.ones_like(weight)
+    ConvMuon([weight], bf16=True).step()
+    assert seen == [torch.bfloat16 if has_bf16 else torch.float32]

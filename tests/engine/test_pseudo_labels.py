@@ -8,16 +8,20 @@ import rasterio
 from PIL import Image
 from rasterio import Affine
 from rasterio.enums import ColorInterp
+from scipy.spatial import KDTree
 
+from jsrdn import load
 from jsrdn.config.loading import CONFIGS
 from jsrdn.config.schema import DataSource
 from jsrdn.datasets.checks.findings import Findings
-from jsrdn.datasets.generated import write_scenes
+from jsrdn.datasets.generated import draw_scene, write_scenes
 from jsrdn.datasets.readers import read_data, read_folder, read_with_val
 from jsrdn.engine.pseudo_labels import Thresholds, fuse_views, pseudo_labels, without_held_out
 from jsrdn.errors import UserError
 from jsrdn.raster.resample import resize
+from jsrdn.rectangles import angles_between, rectangles_of
 from tests.support.boxes import found
+from tests.support.paths import ORIENTED_MODEL
 from tests.support.rasters import share_matched, town, write_tiff
 
 
@@ -96,3 +100,17 @@ def test_the_tool_writes_labels_and_overwrites_none(tmp_path):
         len(town()[2]), rel=0.15
     )
     assert b"exists" in subprocess.run(arguments, check=False, capture_output=True).stderr
+
+
+def test_an_oriented_teachers_labels_have_corners_and_know_long_vehicles(tmp_path):
+    picture, vehicles = draw_scene(np.random.default_rng(100), 384, long=True)
+    Image.fromarray(picture).save(tmp_path / "a.png")
+    content = pseudo_labels(load(ORIENTED_MODEL), tmp_path, read(tmp_path, 0.2).records, 4, Thresholds(0.5))
+    (tmp_path / "labels.json").write_text(json.dumps(content))
+    objects = read(tmp_path, boxes=True, labels=tmp_path / "labels.json").records[0].objects
+    ours, true = rectangles_of(objects.corners[~objects.crowd]), rectangles_of(vehicles.corners)
+    distances, nearest = KDTree(true[:, :2]).query(ours[:, :2])
+    hit = distances < 8
+    assert hit.sum() > 0.8 * len(true) and vehicles.long[nearest[hit]].sum() > 3
+    assert np.array_equal(objects.long[~objects.crowd][hit], vehicles.long[nearest[hit]])
+    assert np.median(np.degrees(angles_between(ours[hit, 4], true[nearest[hit], 4]))) < 6

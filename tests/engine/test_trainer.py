@@ -33,7 +33,10 @@ LOSSES_LEFT_OUT = {
         [
             "jsrdn_fast.py",
             "shipped.py",
-            *(f"stages/{n}.py" for n in ("first", "second", "third", "fourth", "fifth", "last")),
+            *(
+                f"stages/{n}.py"
+                for n in ("first", "second", "third", "fourth", "fifth", "last", "narrow_sr", "narrow_joint")
+            ),
             "protocols/degraded_test.py",
         ],
         SR_LOSSES - {"content"},

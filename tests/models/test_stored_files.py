@@ -23,6 +23,7 @@ FORMAT_1 = STORED_FILES / "format_1"
 FORMAT_2 = STORED_FILES / "format_2"
 FORMAT_3 = STORED_FILES / "format_3"
 FORMAT_5 = STORED_FILES / "format_5"
+FORMAT_6 = STORED_FILES / "format_6"
 FP32 = Hardware("cpu", "fp32")
 
 
@@ -54,7 +55,9 @@ def test_a_format_3_model_of_five_deep_bands_answers_as_it_did(name):
     assert model.bands.rgb == (2, 1, 0)
 
 
-@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2, FORMAT_3, FORMAT_5], ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    "folder", [FORMAT_1, FORMAT_2, FORMAT_3, FORMAT_5, FORMAT_6], ids=lambda folder: folder.name
+)
 def test_a_stored_checkpoint_restores_training(folder):
     settings, path = load_settings(folder / "config.py"), folder / "checkpoint.safetensors"
     trainer = build_trainer(settings, ["vehicle"], FP32, ModelFile.read(path).bands)
@@ -96,3 +99,16 @@ def test_an_earlier_model_keeps_its_fixed_range(folder):
     (plain,) = model.backend.model([model.description.band_ranges.scaled(dark)])
     expected = model.description.band_ranges.stored(plain.image).clip(0)
     np.testing.assert_allclose(model.predict(dark, boxes=False).image, expected, atol=1)
+
+
+@pytest.mark.parametrize("name", ["final.safetensors", "checkpoint.safetensors"])
+def test_a_format_6_model_gives_the_corners_that_it_did(name):
+    model, then = (
+        jsrdn.load(FORMAT_6 / name, device="cpu", precision="fp32"),
+        np.load(FORMAT_6 / "answer.npz"),
+    )
+    now = model.predict(then["lr"], gsd=0.8, score=0)
+    assert isinstance(model.backend, OnnxBackend) == (name == "final.safetensors")
+    np.testing.assert_allclose(now.image.astype(int), then["image"], atol=1)
+    np.testing.assert_allclose(now.corners[0], then["best_corners"], atol=0.01)
+    assert now.scores[0] == pytest.approx(then["best_score"], rel=1e-3)

@@ -19,6 +19,7 @@ RIM = 0.5  # of a vehicle's width: the ground around it that tells the paving's 
 LONGEST, STRETCH = 10, 1.5  # a long vehicle is stretched by up to the second, to the first in widths
 FLEET, SLANTED = 0.5, 0.4  # the chances that a lot has one or two models of vehicle, and slanted bays
 MAX_BAYS = 12
+GREYER = 0.6  # the share of its colour that the paving loses, or it might look like a lawn
 
 
 class CutOut(NamedTuple):
@@ -41,7 +42,7 @@ class Paster:
             if not (settings.coarsest and (record.gsd or np.inf) > settings.coarsest):
                 around = boxes_around(objects.corners)
                 whole = (record.bounds.grown(-1).clip(around) == around).all(axis=1)
-                for index in np.flatnonzero(whole & ~objects.crowd):
+                for index in np.flatnonzero(whole & ~objects.crowd).tolist():
                     self._places[bool(objects.long[index])].append((record, index))
         if not any(self._places.values()):
             raise UserError(
@@ -88,6 +89,7 @@ def _cut_out(record: Record, index: int) -> CutOut:
     warp = cv2.getAffineTransform(*((points - 0.5).astype(np.float32) for points in pairs))
     level = cv2.warpAffine(as_float(record.read(window, 1)[0]), warp, size.tolist(), flags=cv2.INTER_CUBIC)
     ground = np.median(np.vstack([*level[[0, -1]], level[:, 0], level[:, -1]]), axis=0)
+    ground += GREYER * (ground.mean() - ground)
     objects = record.objects
     return CutOut(level[rim:-rim, rim:-rim], ground, record.gsd, objects.labels[index], objects.long[index])
 
