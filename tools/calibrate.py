@@ -11,6 +11,7 @@ from scipy.special import expit, logit
 from jsrdn.cli import exit_status
 from jsrdn.cli.arguments import new_path
 from jsrdn.errors import UserError
+from jsrdn.models.detection.oriented_head import MIN_SCORE
 from jsrdn.models.model_file import ModelFile
 
 
@@ -23,8 +24,9 @@ def calibrate(args: argparse.Namespace) -> None:
     tensors[f"{layer}.weight"] = args.slope * tensors[f"{layer}.weight"].float()
     tensors[f"{layer}.bias"] = args.slope * (tensors[f"{layer}.bias"] - shift)
     # The floor moves with the scores, or AP would lose its weakest boxes.
-    floor = expit(args.slope * (logit(detector["test_cfg"]["score_thr"]) - shift))
-    detector["test_cfg"]["score_thr"] = max(0.001, round(float(floor), 3))
+    usage = detector["test_cfg"] = detector.get("test_cfg") or {}
+    floor = expit(args.slope * (logit(usage.get("score_thr", MIN_SCORE)) - shift))
+    usage["score_thr"] = max(0.001, round(float(floor), 3))
     changes = {"detector": detector, "score_threshold": args.threshold, "training": None}
     ModelFile(args.out, file.description.model_copy(update=changes), tensors).write()
 

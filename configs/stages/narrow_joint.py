@@ -20,5 +20,5 @@ data = dict(
         tartu_detail=dict(_base_._sets.tartu, **_detail, share=4),
     )
 )
-schedule = dict(joint_iters=4_800, val_interval=4_800)
+schedule = dict(joint_iters=3_400, val_interval=3_400)
 optimizers = dict(sr=dict(lr=5e-4), detector=dict(lr=3e-3))

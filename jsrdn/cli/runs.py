@@ -40,7 +40,8 @@ def settings_from(args: argparse.Namespace, flags: dict[str, Any], *models: Path
         files = [ModelFile.read(path) for path in list(filter(None, models)) or [SHIPPED]]
         # Building them first refuses whatever a stranger's file must not name.
         sr, detector = files[0].build().parts["sr"], files[-1].build().parts["detector"]
-        return files[-1].description.model_copy(update={"sr": sr, "detector": detector})
+        changes = {"sr": sr, "scale": files[0].description.scale, "detector": detector}
+        return files[-1].description.model_copy(update=changes)
 
     given = {key: value for key, value in {"data.root": args.data, **flags}.items() if value is not None}
     return load_settings(args.config, dict(map(_parse_option, args.cfg_options)) | given, networks)

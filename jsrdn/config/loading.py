@@ -48,17 +48,8 @@ def read_config(path: Path, replace: Mapping[Path, Path] | None = None) -> Part:
 def load_settings(
     path: Path, options: Mapping[str, Any] | None = None, model: Callable[[], Description] | None = None
 ) -> Settings:
-    """Reads a config, a file or the name of a packaged one, and applies `a.b.c=value` options.
-
-    If it says `model.from_file`, it starts from the networks that `model` describes, or the shipped ones.
-    """
-    content = read_config(path)
-    if isinstance(content.get("model"), dict) and content["model"].pop("from_file", False):
-        shipped = read_description(SHIPPED_FILE)
-        start = Config(_keys_of(model() if model else shipped, shipped))
-        start.merge_from_dict(content)
-        content = start.to_dict()
-    return settings_of(content, path, options or {})
+    """Reads a config, a file or the name of a packaged one, and applies `a.b.c=value` options."""
+    return settings_of(read_config(path), path, options or {}, model=model)
 
 
 def _keys_of(model: Description, shipped: Description) -> Part:
@@ -73,11 +64,21 @@ def _keys_of(model: Description, shipped: Description) -> Part:
     }
 
 
-def settings_of(content: Part, path: Path, *options: Mapping[str, Any]) -> Settings:
-    """Applies each set of options in turn to the keys that were read from `path`."""
+def settings_of(
+    content: Part, path: Path, *options: Mapping[str, Any], model: Callable[[], Description] | None = None
+) -> Settings:
+    """Applies each set of options in turn to the keys that were read from `path`.
+
+    With `model.from_file`, they start from the networks that `model` describes, or else the shipped ones.
+    """
     if "rows" in content:
         raise UserError(f"{path} is a study. Run it with: jsrdn study {path}")
     content = copy.deepcopy(content)
+    if isinstance(content.get("model"), dict) and content["model"].pop("from_file", False):
+        shipped = read_description(SHIPPED_FILE)
+        start = Config(_keys_of(model() if model else shipped, shipped))
+        start.merge_from_dict(content)
+        content = start.to_dict()
     for key, value in (item for each in options for item in each.items()):
         _assign(content, key, copy.deepcopy(value))
     try:

@@ -178,13 +178,13 @@ def test_threads_share_a_model(request, tmp_path, monkeypatch, model):
     def boxes(call):
         return model.predict(call[0], gsd=0.8, score=call[1], tile=64, image=False).boxes
 
-    alone, detect, first = list(map(boxes, calls)), model.backend.detect, threading.current_thread()
+    alone, detect, first = list(map(boxes, calls)), model.backend.detect, threading.Lock()
     with ThreadPoolExecutor(3) as pool:
         together = []
 
         def with_other_calls(*arguments):
             """They begin and end in the middle of the large one."""
-            if threading.current_thread() is first and not together:
+            if first.acquire(blocking=False):
                 together.extend(pool.map(boxes, calls[1:]))
             return detect(*arguments)
 

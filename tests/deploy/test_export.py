@@ -89,7 +89,7 @@ def test_an_exported_checkpoint_answers_as_it_did(tmp_path, options):
     assert file.tensors.keys() - {ENLARGE, DETECT, DETECT_INT8} == file.build().state_dict().keys()
     assert any(tensor.dtype == torch.half for tensor in file.tensors.values()) == ("--half" in options)
     model = jsrdn.load(file.path, device="cpu", precision="fp32")
-    assert (type(model.backend), file.description.format_version) == (OnnxBackend, 5)
+    assert (type(model.backend), file.description.format_version) == (OnnxBackend, 6)
     assert str(ROOT).encode() not in file.path.read_bytes()
     result = model.predict(then["lr"], score=0)
     np.testing.assert_allclose(result.image.astype(int), then["image"], atol=1)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
+import shapely
 
 from jsrdn.errors import UserError
 from jsrdn.raster.image import Image
@@ -29,7 +30,13 @@ class Shape(NamedTuple):
     @property
     def corners(self) -> np.ndarray:
         closed = len(self.points) == 5 and np.array_equal(self.points[0], self.points[4])
-        return self.points[:4] if closed or len(self.points) == 4 else NO_CORNERS
+        if not (closed or len(self.points) == 4):
+            return NO_CORNERS
+        # Some tools list them row by row, which would cross two sides.
+        orders = (self.points[order] for order in ([0, 1, 2, 3], [0, 1, 3, 2], [0, 2, 1, 3]))
+        return next(
+            (points for points in orders if shapely.is_simple(shapely.linearrings(points))), NO_CORNERS
+        )
 
 
 class LabelFile(NamedTuple):

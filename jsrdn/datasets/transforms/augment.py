@@ -14,6 +14,9 @@ from jsrdn.rectangles import boxes_around
 from jsrdn.registry import construct
 from jsrdn.structures import Objects, box_areas
 
+LEVEL_LINE = np.array([(1, 1), (9, 1)])  # two points that show how a crop was turned
+MAX_LEAN = 0.03  # as a slope
+
 _TRANSFORMS = {
     name: value
     for name, value in vars(albumentations).items()
@@ -98,7 +101,8 @@ class PairedAugmentation:
             mask=valid.view(np.uint8),
             bboxes=objects.boxes,
             rows=np.arange(len(objects)),
-            keypoints=objects.corners[turned].reshape(-1, 2) - 0.5,  # it counts from a pixel's centre
+            keypoints=np.vstack([LEVEL_LINE, *objects.corners[turned]])
+            - 0.5,  # it counts from a pixel's centre
             **pair,
         )
         if result["image"].shape != hr.shape or result["image"].dtype != hr.dtype:
@@ -109,8 +113,12 @@ class PairedAugmentation:
         if lr is not None:
             lr = average_pixels(result["lr"], len(hr) // len(lr))
         rows, corners = np.asarray(result["rows"], np.int64), np.full_like(objects.corners, np.nan)
-        if len(result["keypoints"]) == 4 * turned.sum():  # a mirrored border adds points of its own
-            corners[turned] = np.reshape(result["keypoints"], (-1, 4, 2)) + 0.5
+        line, points = np.split(np.reshape(result["keypoints"], (-1, 2)), [2])
+        if len(points) == 4 * turned.sum():  # a mirrored border adds points of its own
+            corners[turned] = points.reshape(-1, 4, 2) + 0.5
+            # Once it is turned, an upright box no longer tells its object's extents.
+            if np.ptp(line, axis=0).min() > MAX_LEAN * np.ptp(line, axis=0).max():
+                objects = replace(objects, point=~turned)
         kept, corners = objects[rows], corners[rows]
         # The box around a turned box would grow with every turn. Corners give the true one.
         around = boxes_around(corners).clip(0, hr.shape[1::-1] * 2)

@@ -34,10 +34,17 @@ class Paster:
     """`prepared` gives a record as its crops read it."""
 
     def __init__(self, records: Sequence[Record], settings: Pasting, prepared: Callable[[Record], Record]):
+        if all(record.lr for record in records):
+            raise UserError(
+                "data.pasting works only where training makes its own LR, and these images are pairs or "
+                "coarse. Add fine ones, or set data.pasting=None."
+            )
         self._long_share, self._prepared = settings.long, prepared
         self._places: dict[bool, list[tuple[Record, int]]] = {False: [], True: []}
         # Several sources may read one image.
-        for record in {(record.image.path, record.bounds): record for record in records}.values():
+        for record in {
+            (record.image.path, record.bounds): record for record in records if record.objects
+        }.values():
             objects = record.objects
             if not (settings.coarsest and (record.gsd or np.inf) > settings.coarsest):
                 around = boxes_around(objects.corners)

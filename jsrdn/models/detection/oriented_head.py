@@ -20,6 +20,7 @@ from jsrdn.registry import MODELS
 # twice the angle, which is the same for both ends. Lengths are in cells.
 FIRST_SHAPE = (0, 0, math.log(7), math.log(3), 0.1, 0.1)  # a car
 FIRST_SCORE = 0.01
+MIN_SCORE = 0.05  # unless `test_cfg` has a score_thr
 LONGEST = 64  # cells
 MIN_RADIUS = 0.16  # of a side: the middle of an articulated lorry is not marked on it
 POINT_SLACK = 1.5  # a point's size is the length to within this factor
@@ -49,7 +50,7 @@ class OrientedHead(BaseDenseHead):
             raise ValueError(f"subcells is {subcells}, but must be from 1 to the stride")
         self.subcells, self.cell = subcells, stride / subcells
         self.longest_box = LONGEST * self.cell
-        self.train_cfg, self.test_cfg = dict(train_cfg or {}), {"score_thr": 0.05, **(test_cfg or {})}
+        self.train_cfg, self.test_cfg = dict(train_cfg or {}), {"score_thr": MIN_SCORE, **(test_cfg or {})}
         self.convs = nn.Sequential(
             *(nn.Sequential(*normed_conv(in_channels, in_channels), nn.ReLU()) for _ in range(stacked_convs))
         )
@@ -60,8 +61,9 @@ class OrientedHead(BaseDenseHead):
 
     def forward(self, levels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """Image × row × column × values: each cell's logits, and its shape."""
-        (features,) = levels
-        features = self.convs(features)
+        if len(levels) != 1:
+            raise RuntimeError("OrientedHead takes one level, such as FinestLevel gives")
+        features = self.convs(levels[0])
         return self._by_cell(self.score(features)), self._by_cell(self.shape(features))
 
     def _by_cell(self, maps: Tensor) -> Tensor:
@@ -84,7 +86,13 @@ class OrientedHead(BaseDenseHead):
         boxes, corners = torch.cat([centres - reach, centres + reach], 1), centres[:, None] + spokes
         return boxes * self.cell, scores[rows, columns], logits.argmax(2)[rows, columns], corners * self.cell
 
-    def predict_by_feat(self, logits: Tensor, shapes: Tensor, **_: Any) -> list[InstanceData]:
+    def predict_by_feat(
+        self, logits: Tensor, shapes: Tensor, batch_img_metas: Any = None, **_: Any
+    ) -> list[InstanceData]:
+        if batch_img_metas and (cell := batch_img_metas[0]["pad_shape"][0] / logits.shape[1]) != self.cell:
+            raise RuntimeError(
+                f"its features are {cell * self.subcells:g} pixels apart, and not the head's stride"
+            )
         results = []
         for maps in zip(logits, shapes, strict=True):
             boxes, scores, labels, corners = self.decode(*maps, 0.0)
@@ -148,6 +156,11 @@ def _in_radii(offsets: Tensor, rectangles: Tensor) -> Tensor:
     return turned / centre_radii(sides).maximum(MIN_RADIUS * sides)
 
 
+def _extents(sides: Tensor, spans: Tensor) -> Tensor:
+    """Across and down, from lengths and widths, and the unsigned cosines and sines of their angles."""
+    return sides[:, :1] * spans + sides[:, 1:] * spans.flip(1)
+
+
 def _shape_errors(shapes: Tensor, points: Tensor, wanted: Tensor) -> dict[str, Tensor]:
     """For each cell, by what its kind of label can tell."""
     offsets, log_sides, doubled = shapes.split(2, 1)
@@ -158,9 +171,8 @@ def _shape_errors(shapes: Tensor, points: Tensor, wanted: Tensor) -> dict[str, T
     # An upright box gives the extents across and down. A loose one must not tilt its object, so the angle
     # learns only from their difference, which no margin changes.
     own, spans = log_sides.exp().clamp(max=LONGEST), _direction(doubled).abs()
-    extents = own[:, :1] * spans.detach() + own[:, 1:] * spans.detach().flip(1)
-    upright_size = (extents.log() - sides.log()).abs().sum(1)
-    difference = (own.detach().diff() * spans.diff() - sides.diff())[:, 0].abs() / sides.amax(1)
+    upright_size = (_extents(own, spans.detach()).log() - sides.log()).abs().sum(1)
+    difference = (_extents(own.detach(), spans).diff() - sides.diff())[:, 0].abs() / sides.amax(1)
     # Or the vector would drift toward 0, where its angle is noise.
     upright_angle = difference + (doubled.norm(dim=1) - 1).abs() / 4
     point_size = ((log_sides[:, 0] - sides.amax(1).log()).abs() - math.log(POINT_SLACK)).relu()

@@ -1,4 +1,5 @@
 import json
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -7,7 +8,8 @@ from PIL import Image
 from jsrdn.config.schema import DataSource
 from jsrdn.datasets.checks.findings import Findings
 from jsrdn.datasets.readers import read_folder
-from jsrdn.rectangles import boxes_around, corners_of
+from jsrdn.datasets.readers.shapes import Shape
+from jsrdn.rectangles import boxes_around, corners_of, rectangles_of
 from jsrdn.structures import xywh
 
 LEVEL, TURNED, SQUAT, SQUARE = (24, 10, 0), (24, 10, 0.6), (22, 20, 0), (20, 20, 0)
@@ -32,3 +34,10 @@ def test_the_kind_of_each_label(tmp_path, polygons, boxes, oriented, point):
     (tmp_path / "train.json").write_text(json.dumps(content | dict(annotations=rows)))
     (record,) = read_folder(DataSource(root=str(tmp_path)), True, Findings()).records
     assert (record.objects.oriented.tolist(), record.objects.point.tolist()) == (oriented, point)
+
+
+@pytest.mark.parametrize("order", list(permutations(range(4))))
+def test_corners_may_come_in_any_order(order):
+    rectangle = np.array([(40, 50, *TURNED)])
+    corners = Shape(corners_of(rectangle)[0, list(order)], None, "").corners
+    np.testing.assert_allclose(rectangles_of(corners[None]), rectangle)

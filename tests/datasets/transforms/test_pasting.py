@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import shapely
@@ -7,6 +9,7 @@ from jsrdn.config.schema import DataSettings, Pasting
 from jsrdn.datasets.crops import RandomCrops
 from jsrdn.datasets.generated import draw_scene
 from jsrdn.datasets.records import Record
+from jsrdn.datasets.transforms.augment import PairedAugmentation
 from jsrdn.datasets.transforms.pasting import Paster
 from jsrdn.errors import UserError
 from jsrdn.raster.image import Image
@@ -77,3 +80,23 @@ def test_generated_scenes_have_lorries_and_buses_that_do_not_overlap():
     lengths, shapes = rectangles_of(vehicles.corners)[:, 2] * 0.2, shapely.polygons(vehicles.corners)
     assert vehicles.long.sum() > 5 and np.array_equal(vehicles.long, lengths > 7)
     assert shapely.union_all(shapes).area == pytest.approx(shapely.area(shapes).sum())
+
+
+def test_a_source_without_boxes_hides_no_cut_out_of_the_same_image(record):
+    paste = Paster([record, replace(record, objects=Objects())], Pasting(p=1), lambda own: own)
+    assert paste(np.zeros((64, 64, 3), np.uint8), Objects(), 0.2, np.random.default_rng(0))[1].count
+
+
+def test_pasting_is_refused_where_it_could_do_nothing(record):
+    with pytest.raises(UserError, match="makes its own LR"):
+        Paster([replace(record, lr=record.image)], Pasting(p=1), lambda own: own)
+
+
+@pytest.mark.parametrize(("degrees", "is_point"), [(0, False), (90, False), (20, True)])
+def test_an_upright_label_that_is_turned_counts_as_a_point(record, rng, degrees, is_point):
+    augment = PairedAugmentation(
+        [dict(type="Affine", rotate=(degrees, degrees), p=1), dict(type="D4", p=1)], 0.3
+    )
+    objects = Objects.joined([record.objects, Objects.of([90, 90, 110, 100])])
+    pixels, valid = record.image.read(record.bounds)
+    assert augment(pixels, valid, None, objects, rng)[3].point.tolist() == [False, False, is_point]

@@ -3,6 +3,9 @@ import pytest
 import torch
 from mmengine.structures import InstanceData
 
+from jsrdn.deploy.hardware import Hardware
+from jsrdn.engine.setup import build_trainer
+from jsrdn.errors import UserError
 from jsrdn.models.detection import DetectorBridge, OrientedHead
 from jsrdn.models.detection.oriented_head import FIRST_SHAPE
 from jsrdn.rectangles import angles_between, boxes_around, corners_of, rectangles_of
@@ -100,3 +103,35 @@ def test_a_tiles_margin_holds_half_of_the_longest_vehicle(small_settings):
     settings = small_settings("stages/narrow_detector.py")
     bridge, gsd = DetectorBridge(settings.model.detector, 1), settings.data.resolutions.gsd / 1.12
     assert min(2 * bridge.margin, bridge.longest_box) * gsd > 25
+
+
+def test_a_right_answer_has_no_loss_by_any_kind_of_label(rng):
+    for kind in ("oriented", "upright", "point"):
+        for angle in rng.uniform(0, np.pi, 6):
+            shapes = torch.tensor([0, 0, np.log(7), np.log(3), np.cos(2 * angle), np.sin(2 * angle)]).float()
+            losses = OrientedHead(1, 8, 4).loss_by_feat(
+                torch.zeros(1, SIDE, SIDE, 1),
+                shapes.repeat(1, SIDE, SIDE, 1),
+                [labels([60, 70, 28, 12, angle], kind)],
+                None,
+                [labels()],
+            )
+            assert losses["loss_size"] + losses["loss_angle"] < 1e-5
+
+
+@pytest.mark.parametrize("angle", [0.1, 0.6, 1.3])
+def test_an_upright_label_tells_the_angle_but_for_its_sign(angle):
+    first = [*FIRST_SHAPE[:4], 0, 1]
+    found = learnt([labels([60, 70, 28, 12, angle], "upright")], first=first, rate=0.05)
+    assert (
+        np.degrees(angles_between(rectangles_of(found.corners)[0, 4], np.array([angle, -angle]))).min() < 10
+    )
+
+
+def test_a_wrong_stride_or_a_second_level_is_refused(small_settings):
+    for options, cause in (({"bbox_head__stride": 4}, "8 pixels apart"), ({"neck": None}, "one level")):
+        settings = small_settings(
+            "stages/narrow_detector.py", **{f"model__detector__{k}": v for k, v in options.items()}
+        )
+        with pytest.raises(UserError, match=cause):
+            build_trainer(settings, ["car"], Hardware("cpu", "fp32"))
