@@ -1,4 +1,4 @@
-# Both networks together, with more ground that has no vehicles. Start it with --init and --init-detector.
+# Both networks together, with more ground that has no vehicles. docs/oriented.md has the commands.
 _base_ = "narrow_detector.py"
 
 model = dict(

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from jsrdn.utils.threads import map_ahead
+from jsrdn.utils.threads import map_ahead, own_cores
 
 
 def test_results_keep_their_order_and_few_are_held():
@@ -24,3 +24,9 @@ def test_an_error_reaches_the_caller_and_stops_the_rest():
     with pytest.raises(ZeroDivisionError):
         list(map_ahead(lambda number: started.append(number) or 1 / (number - 3), range(50), 2))
     assert max(started) <= 5
+
+
+def test_the_threads_share_the_cores(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "8")
+    assert set(map_ahead(lambda _: own_cores(), range(20), 4)) == {2}
+    assert set(map_ahead(lambda _: own_cores(), range(4), 4)) == {8}
