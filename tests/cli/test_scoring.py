@@ -186,7 +186,7 @@ def test_reduce_to_brings_each_image_to_one_resolution(tmp_path, scored, refusal
         scored("shipped", "--data", tmp_path / "data", *own)["AP"]
         for own in (["--reduce", 2], ["--reduce-to", 0.6])
     ]
-    assert same[0] == pytest.approx(same[1], abs=1) and max(same) < 95
+    assert same[0] == same[1] < 99.9
     assert scored("shipped", "--data", tmp_path / "data", "--reduce-to", 0.2)["F1"] == 100  # never enlarged
     assert "--reduce" in refusal(
         main(["test", "shipped", "--data", "x", "--reduce", "2", "--reduce-to", "1"])

@@ -38,7 +38,7 @@ def test_the_model_file_describes_itself_and_holds_only_what_is_deployed(trained
         text, names = file.metadata()["jsrdn"], file.keys()
     about = json.loads(text)
     assert [about[key] for key in ("format_version", "scale", "bands", "gsd", "classes")] == [
-        5,
+        6,
         4,
         3,
         0.2,

@@ -125,8 +125,11 @@ class DetectorBridge(nn.Module):
         return self._run(*self._prepare(images), "tensor")
 
     def normalised(self, images: Tensor) -> Tensor:
-        # Row by row: repeating three values along the last axis is ten times as slow, above all in ONNX.
-        rows, width = (images.flip(1) if self.takes_bgr else images).permute(0, 2, 3, 1), images.shape[3]
+        images = images.flip(1) if self.takes_bgr else images
+        if images.stride(1) != 1:
+            return (images - self.mean[:, None, None]) / self.std[:, None, None]
+        # With the bands last, row by row: repeating three values is ten times as slow, above all in ONNX.
+        rows, width = images.permute(0, 2, 3, 1), images.shape[3]
         centred = rows.flatten(2) - self.mean.repeat(width)
         return (centred / self.std.repeat(width)).reshape(rows.shape).permute(0, 3, 1, 2)
 

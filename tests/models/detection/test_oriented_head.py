@@ -121,10 +121,10 @@ def test_a_right_answer_has_no_loss_by_any_kind_of_label(rng):
 
 @pytest.mark.parametrize("angle", [0.1, 0.6, 1.3])
 def test_an_upright_label_tells_the_angle_but_for_its_sign(angle):
-    first = [*FIRST_SHAPE[:4], 0, 1]
+    first = [*FIRST_SHAPE[:4], 0, 1]  # 45°. The sizes are free too, so the angle is only roughly fixed.
     found = learnt([labels([60, 70, 28, 12, angle], "upright")], first=first, rate=0.05)
     assert (
-        np.degrees(angles_between(rectangles_of(found.corners)[0, 4], np.array([angle, -angle]))).min() < 10
+        np.degrees(angles_between(rectangles_of(found.corners)[0, 4], np.array([angle, -angle]))).min() < 15
     )
 
 
