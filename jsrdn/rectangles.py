@@ -32,6 +32,11 @@ def box_corners(boxes: np.ndarray) -> np.ndarray:
     return boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
 
 
+def coco_outline(corners: np.ndarray) -> dict[str, list[list[float]]]:
+    """The keys that give an annotation one rectangle's corners. NaN corners give none."""
+    return {"segmentation": [corners.ravel().tolist()]} if np.isfinite(corners).all() else {}
+
+
 def angles_between(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """From 0 to π/2, since a rectangle has no front."""
     return np.abs((first - second + np.pi / 2) % np.pi - np.pi / 2)

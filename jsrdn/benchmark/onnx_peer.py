@@ -9,6 +9,7 @@ import numpy as np
 import onnxruntime
 
 from jsrdn.errors import UserError, first_line
+from jsrdn.inference.backends.onnx_runtime import FATAL_ONLY
 from jsrdn.utils.environment import thread_count
 
 OVERLAP = 0.2  # SAHI's default
@@ -27,7 +28,7 @@ class OnnxPeer:
 
     def __init__(self, path: Path) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = thread_count(), 4
+        options.intra_op_num_threads, options.log_severity_level = thread_count(), FATAL_ONLY
         try:
             self.session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors have no base class of their own

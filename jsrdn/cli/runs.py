@@ -37,10 +37,14 @@ def settings_from(args: argparse.Namespace, flags: dict[str, Any], *models: Path
     """
 
     def networks() -> Description:
-        files = [ModelFile.read(path) for path in list(filter(None, models)) or [SHIPPED]]
+        files = [ModelFile.read(path) for path in dict.fromkeys(filter(None, models)) or [SHIPPED]]
         # Building them first refuses whatever a stranger's file must not name.
-        sr, detector = files[0].build().parts["sr"], files[-1].build().parts["detector"]
-        changes = {"sr": sr, "scale": files[0].description.scale, "detector": detector}
+        parts = [file.build().parts for file in files]
+        changes = {
+            "sr": parts[0]["sr"],
+            "scale": files[0].description.scale,
+            "detector": parts[-1]["detector"],
+        }
         return files[-1].description.model_copy(update=changes)
 
     given = {key: value for key, value in {"data.root": args.data, **flags}.items() if value is not None}

@@ -10,7 +10,7 @@ import shapely
 from PIL import Image
 
 from jsrdn.datasets.records import SPLITS
-from jsrdn.rectangles import boxes_around, corners_of
+from jsrdn.rectangles import boxes_around, coco_outline, corners_of
 from jsrdn.structures import Objects, xywh
 from jsrdn.utils.files import write_json
 
@@ -256,7 +256,7 @@ def write_scenes(
                 map(xywh, vehicles.boxes), vehicles.corners, vehicles.long, strict=True
             ):
                 own = {"id": len(annotations) + 1, "image_id": number, "category_id": 1, "iscrowd": 0}
-                shape = {"bbox": box, "area": box[2] * box[3], "segmentation": [corners.ravel().tolist()]}
+                shape = {"bbox": box, "area": box[2] * box[3]} | coco_outline(corners)
                 annotations.append(own | shape | {"long": bool(is_long)})
         content = {"images": images, "annotations": annotations, "categories": [{"id": 1, "name": "vehicle"}]}
         write_json(folder / f"{split}.json", {"info": {}} | content)

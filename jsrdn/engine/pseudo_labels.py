@@ -15,7 +15,7 @@ from jsrdn.evaluation.centres import REACH
 from jsrdn.inference.pipeline import Options
 from jsrdn.inference.predictor import Predictor
 from jsrdn.raster.views import reoriented
-from jsrdn.rectangles import boxes_around, corners_of, rectangles_of
+from jsrdn.rectangles import boxes_around, coco_outline, corners_of, rectangles_of
 from jsrdn.structures import Detections, box_centres, xywh
 from jsrdn.utils.progress import SILENT, Progress
 
@@ -76,7 +76,7 @@ def pseudo_labels(
                     "image_id": number,
                     "category_id": int(label) + 1,
                     "bbox": np.round(xywh(box), 1).tolist(),
-                    **({"segmentation": [corners.round(1).ravel().tolist()]} if oriented else {}),
+                    **(coco_outline(corners.round(1)) if oriented else {}),
                     "score": round(float(score), 2),
                     **({"iscrowd": 1} if score < thresholds.sure else {}),
                     **({"long": True} if length >= (LONG if oriented else LONG_UPRIGHT) else {}),

@@ -54,7 +54,12 @@ def match_centres(truth: Objects, found: Detections, sides: tuple[float, float])
         distances = np.linalg.norm(targets[near] - centres[index] * sides, axis=1)
         if (free := (hit_by[near] < 0) & (distances <= reach[near])).any():
             hit_by[near[np.where(free, distances, np.inf).argmin()]], false[index] = index, False
-    crowds = shapely.STRtree(shapely.box(*truth.boxes[truth.crowd].T))
-    counted = ~(false & np.isin(np.arange(len(false)), crowds.query(shapely.points(centres))[0]))
+    counted = ~(false & centred_in(found.boxes, truth.boxes[truth.crowd]))
     hit = hit_by >= 0
     return CentreMatches(hit, found.scores[counted], ~false[counted], found.select(hit_by[hit]))
+
+
+def centred_in(boxes: np.ndarray, areas: np.ndarray) -> np.ndarray:
+    """Which boxes have their centre in one of the upright `areas`."""
+    inside = shapely.STRtree(shapely.box(*areas.T)).query(shapely.points(box_centres(boxes)))[0]
+    return np.isin(np.arange(len(boxes)), inside)

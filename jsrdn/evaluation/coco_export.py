@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jsrdn.datasets.records import SplitData
+from jsrdn.rectangles import coco_outline
 from jsrdn.structures import Detections, box_areas, xywh
 
 
@@ -16,15 +17,11 @@ def coco_results(data: SplitData, split: str, detections: Sequence[Detections]) 
             "category_id": data.category_id(split, int(label)),
             "bbox": xywh(box),
             "score": float(score),
-            **({} if found.corners is None else _outline(corners)),
+            **({} if found.corners is None else coco_outline(corners)),
         }
         for record, found in zip(data.split(split), detections, strict=True)
         for box, score, label, corners in zip(*found[:3], found.outlines, strict=True)
     ]
-
-
-def _outline(corners: np.ndarray) -> dict[str, Any]:
-    return {"segmentation": [corners.ravel().tolist()]} if np.isfinite(corners).all() else {}
 
 
 def from_coco_results(data: SplitData, split: str, results: list[dict[str, Any]]) -> list[Detections]:
@@ -58,7 +55,7 @@ def coco_labels(data: SplitData, split: str) -> dict[str, Any]:
                     "bbox": xywh(objects.boxes[row]),
                     "area": float(area),
                     "iscrowd": int(objects.crowd[row]),
-                    **_outline(objects.corners[row]),
+                    **coco_outline(objects.corners[row]),
                 }
             )
     categories = [

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
-from jsrdn.evaluation.centres import match_centres
+from jsrdn.evaluation.centres import centred_in, match_centres
 from jsrdn.rectangles import angles_between, rectangles_of
-from jsrdn.structures import Detections, Objects, box_centres
+from jsrdn.structures import Detections, Objects
 
 ORIENTED_SCORES = {
     "oriented_AP50": "AP50 of turned boxes",
@@ -37,8 +37,7 @@ def oriented_ap50(truths: Sequence[Objects], founds: Sequence[Detections]) -> di
 def _matches(truth: Objects, found: Detections) -> np.ndarray:
     """2×N: which boxes hit, and which count. A miss on a crowd or on an upright label does not."""
     is_target = truth.oriented & ~truth.crowd
-    # The hull mends corners that were given out of order.
-    targets = shapely.convex_hull(shapely.multipoints(truth.corners[is_target]))
+    targets = shapely.polygons(truth.corners[is_target])
     shapes = shapely.polygons(found.outlines)
     pairs = shapely.STRtree(targets).query(shapes)
     boxes, objects = pairs[:, found.labels[pairs[0]] == truth.labels[is_target][pairs[1]]]
@@ -48,9 +47,7 @@ def _matches(truth: Objects, found: Detections) -> np.ndarray:
     for pair in np.lexsort((-ious, boxes, -found.scores[boxes])):
         if ious[pair] >= MIN_IOU and not (hit[boxes[pair]] or taken[objects[pair]]):
             hit[boxes[pair]] = taken[objects[pair]] = True
-    others = shapely.STRtree(shapely.box(*truth.boxes[~is_target].T))
-    on_other = np.isin(np.arange(len(hit)), others.query(shapely.points(box_centres(found.boxes)))[0])
-    return np.array([hit, hit | ~on_other])
+    return np.array([hit, hit | ~centred_in(found.boxes, truth.boxes[~is_target])])
 
 
 def angle_error(

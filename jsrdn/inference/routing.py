@@ -6,7 +6,7 @@ from typing import NamedTuple
 TOLERANCE = 1.12  # so little finer or coarser costs no accuracy
 SAME = 1.02  # not worth resampling, which costs time and sharpness
 DIRECT = 0.6  # finer scenes need no SR
-COARSEST = 2.0
+COARSEST = 2.2
 FINEST = 0.01  # times the detector's own pixels: beyond it, the georeferencing is wrong
 
 

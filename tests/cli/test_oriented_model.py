@@ -1,4 +1,4 @@
-"""A trained oriented model through each command."""
+"""The shipped model's turned rectangles through each command."""
 
 import json
 
@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 import rasterio.warp
 import shapely
-from paths import ORIENTED_MODEL
+from paths import UPRIGHT_MODEL
 from rasters import write_tiff
 
 import jsrdn
@@ -38,7 +38,7 @@ def agreement(ours, theirs, min_iou):
 
 @pytest.fixture(scope="module")
 def exact():
-    return load_predictor(ORIENTED_MODEL, "cpu", "fp32").predict(depot()[0], gsd=0.6)
+    return load_predictor(SHIPPED, "cpu", "fp32").predict(depot()[0], gsd=0.6)
 
 
 def test_it_finds_cars_and_long_vehicles_with_their_lengths(exact):
@@ -51,7 +51,7 @@ def test_it_finds_cars_and_long_vehicles_with_their_lengths(exact):
     ("precision", "tile", "min_iou"), [("fp32", 256, 0.999), ("fp32", 32, 0.95), ("auto", 256, 0.8)]
 )
 def test_onnx_runtime_and_tiles_give_torchs_rectangles(exact, precision, tile, min_iou):
-    model = jsrdn.load(ORIENTED_MODEL, device="cpu", precision=precision)
+    model = jsrdn.load(SHIPPED, device="cpu", precision=precision)
     found = model.predict(depot()[0], gsd=0.6, tile=tile)
     assert model.backend.precision == precision.replace("auto", "int8")
     assert agreement(found.corners, exact.corners, min_iou) > 0.95
@@ -59,7 +59,7 @@ def test_onnx_runtime_and_tiles_give_torchs_rectangles(exact, precision, tile, m
 
 
 def test_a_standalone_graph_gives_each_vehicle_once(exact, tmp_path):
-    assert main(["export", str(ORIENTED_MODEL), "--out", str(tmp_path / "m.onnx")]) == 0
+    assert main(["export", "shipped", "--out", str(tmp_path / "m.onnx")]) == 0
     session, lr = onnxruntime.InferenceSession(tmp_path / "m.onnx"), np.float32(depot()[0] / 255)
     boxes, corners = session.run(["boxes", "corners"], {"lr": lr.transpose(2, 0, 1)[None]})
     assert agreement(corners, exact.corners, 0.99) > 0.95
@@ -105,8 +105,8 @@ def test_fine_tuning_learns_from_each_kind_of_label_and_keeps_the_angles(tmp_pat
         assert main(["test", *map(str, arguments)]) == 0
         return json.loads((run / "metrics.json").read_text())
 
-    before = scores(ORIENTED_MODEL, *options[:4])
-    assert main(["train", "finetune.py", "--init", str(ORIENTED_MODEL), "--iters", "80", *options]) == 0
+    before = scores(SHIPPED, *options[:4])
+    assert main(["train", "finetune.py", "--init", "shipped", "--iters", "80", *options]) == 0
     after = scores("finetune.py", run / "final.safetensors", *options)
     assert after["AP"] > before["AP"] + 3
     assert after["angle_error"] < 6 and after["oriented_AP50"] > 70
@@ -124,7 +124,10 @@ def test_an_oriented_head_starts_on_an_upright_models_body(tmp_path, scenes):
         "optimizers.detector.lr=0",
     ]
     arguments = ["--data", str(scenes), "--gsd", "0.2", "--work-dir", str(tmp_path), "--iters", "1"]
-    assert main(["train", "finetune.py", "--init", "shipped", *arguments, "--cfg-options", *options]) == 0
-    before, after = (ModelFile.read(path).weights for path in (SHIPPED, tmp_path / "final.safetensors"))
+    assert (
+        main(["train", "finetune.py", "--init", str(UPRIGHT_MODEL), *arguments, "--cfg-options", *options])
+        == 0
+    )
+    before, after = (ModelFile.read(path).weights for path in (UPRIGHT_MODEL, tmp_path / "final.safetensors"))
     name = "detector.net.neck.mix.0.weight"
     assert before[name].float().equal(after[name]) and "detector.net.bbox_head.shape.weight" in after

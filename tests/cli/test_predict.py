@@ -18,6 +18,7 @@ from paths import STORED_FILES
 from rasterio import Affine
 from rasterio.enums import ColorInterp
 from rasters import ground, read_all, share_matched, town, write_tiff
+from scipy import ndimage
 
 import jsrdn
 from jsrdn.cli.progress import TerminalProgress
@@ -42,7 +43,7 @@ def clean(shipped, lr):
 
 @pytest.fixture
 def scene(tmp_path, lr):
-    return write_tiff(tmp_path / "x.tif", lr, size=0.8)
+    return write_tiff(tmp_path / "x.tif", lr, size=0.72)
 
 
 @pytest.fixture
@@ -67,14 +68,16 @@ def test_a_geotiff_gives_an_image_boxes_and_a_preview(predict, scene, out, clean
         assert file.tags()["JSRDN_MODEL"].startswith("vehicles.safetensors (SHA-256 ")
     assert np.array_equal(read_all(out / "x_sr.tif"), clean.image)
     features = json.loads((out / "x.geojson").read_text())["features"]
-    assert [f["properties"] for f in features] == [
-        {"score": round(score, 4), "label": "vehicle"} for score in clean.scores.tolist()
-    ]
+    scores, labels, lengths, _, _ = zip(*(f["properties"].values() for f in features), strict=True)
+    assert list(features[0]["properties"]) == ["score", "label", "length", "width", "angle"]
+    assert (list(scores), set(labels)) == (clean.scores.astype(float).round(4).tolist(), {"vehicle"})
+    np.testing.assert_allclose(lengths, clean.lengths, atol=0.02)
     assert f"{len(features)} found" in capsys.readouterr().out
     preview = np.array(PIL.Image.open(out / "x_preview.jpg")).astype(int)
     assert np.median(np.abs(preview - clean.image)) <= 3
-    left, top, _, bottom = (clean.boxes[0] * 4).round().astype(int)
-    assert np.abs(preview[top:bottom, left].mean(axis=0) - (255, 214, 0)).max() < 40
+    x, y = (4 * clean.corners[:5].reshape(-1, 2)).astype(int).clip(1, (358, 318)).T
+    nearest = np.abs(preview - (255, 214, 0)).max(axis=2)
+    assert np.median(ndimage.minimum_filter(nearest, 3)[y, x]) < 60
 
 
 def mercator(longitude, latitude):
@@ -88,11 +91,11 @@ def utm(longitude, latitude):
 @pytest.mark.parametrize(
     ("crs", "grid", "project"),
     [
-        ("EPSG:3857", Affine(1.6, 0, 2.7e6, 0, -1.6, 8.4e6), mercator),
-        ("EPSG:4326", Affine(7e-6, 0, -70, 0, -7e-6, -3), lambda *both: both),
-        ("EPSG:4326", Affine(7e-6, 0, 179.9997, 0, -7e-6, 3), lambda east, north: (east % 360, north)),
-        ("EPSG:32635", Affine.translation(5e5, 65e5) @ Affine.rotation(33) @ Affine.scale(0.8, -0.8), utm),
-        ("EPSG:32635", Affine(0.8, 0, 5e5, 0, 0.8, 65e5), utm),
+        ("EPSG:3857", Affine(1.4, 0, 2.7e6, 0, -1.4, 8.4e6), mercator),
+        ("EPSG:4326", Affine(6e-6, 0, -70, 0, -6e-6, -3), lambda *both: both),
+        ("EPSG:4326", Affine(6e-6, 0, 179.99974, 0, -6e-6, 3), lambda east, north: (east % 360, north)),
+        ("EPSG:32635", Affine.translation(5e5, 65e5) @ Affine.rotation(33) @ Affine.scale(0.7, -0.7), utm),
+        ("EPSG:32635", Affine(0.7, 0, 5e5, 0, 0.7, 65e5), utm),
     ],
     ids=["projected", "geographic", "antimeridian", "rotated", "south up"],
 )
@@ -100,13 +103,13 @@ def test_corners_land_on_their_ground(predict, tmp_path, out, lr, clean, crs, gr
     assert predict(write_tiff(tmp_path / "x.tif", lr, crs=crs, transform=grid)) == 0
     features = json.loads((out / "x.geojson").read_text())["features"]
     assert len(features) == len(clean.boxes) > 5
-    for feature, (left, top, right, bottom) in zip(features, clean.boxes, strict=True):
+    for feature, own in zip(features, clean.corners, strict=True):
         outline = shapely.geometry.shape(feature["geometry"])
         assert all(part.exterior.is_ccw for part in shapely.get_parts(outline))
         assert outline.length < 1e-3
         assert -180 <= outline.bounds[0] < outline.bounds[2] <= 180
         corners = shapely.MultiPoint(np.column_stack(~grid @ project(*shapely.get_coordinates(outline).T)))
-        assert shapely.hausdorff_distance(corners.convex_hull, shapely.box(left, top, right, bottom)) < 0.01
+        assert shapely.hausdorff_distance(corners.convex_hull, shapely.Polygon(own)) < 0.01
     assert any(feature["geometry"]["type"] == "MultiPolygon" for feature in features) == (179 < grid.c < 180)
     with rasterio.open(out / "x_sr.tif") as file:
         assert file.transform @ (360, 320) == pytest.approx(grid @ (90, 80), abs=abs(grid.a) / 1000)
@@ -125,7 +128,7 @@ def test_the_image_is_sharper_than_bicubic_and_not_moved(shipped):
 
 def test_a_plain_picture_gives_a_png_and_boxes_in_its_pixels(predict, tmp_path, out, lr, clean):
     PIL.Image.fromarray(lr).save(tmp_path / "x.PNG")
-    assert predict(tmp_path / "x.PNG", "--gsd", 0.8) == 0
+    assert predict(tmp_path / "x.PNG", "--gsd", 0.72) == 0
     assert names(out) == ["x.json", "x_preview.jpg", "x_sr.png"]
     picture = PIL.Image.open(out / "x_sr.png")
     assert np.array_equal(picture, clean.image)
@@ -133,7 +136,7 @@ def test_a_plain_picture_gives_a_png_and_boxes_in_its_pixels(predict, tmp_path, 
     rows = json.loads((out / "x.json").read_text())
     x, y, width, height = np.array([row["bbox"] for row in rows]).T
     np.testing.assert_allclose(np.column_stack([x, y, x + width, y + height]), clean.boxes, atol=0.002)
-    assert rows[0].keys() == {"bbox", "score", "label"}
+    assert rows[0].keys() == {"bbox", "corners", "score", "label", "length", "width", "angle"}
 
 
 def test_an_exif_rotation_turns_pixels_and_boxes_alike(shipped, tmp_path, lr):

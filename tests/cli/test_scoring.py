@@ -120,8 +120,9 @@ def test_a_scene_that_predict_would_not_search_counts_as_missed_and_is_named(sco
 def test_pictures_of_unreduced_images_have_their_boxes_in_place(scored, scenes, tmp_path):
     scored("shipped", "--data", scenes, "--gsd", 0.2, "--show-dir", tmp_path / "shown")
     strip = np.array(PIL.Image.open(min((tmp_path / "shown").iterdir())))[TITLE_HEIGHT:]
-    left, top, width, _ = json.loads((tmp_path / "scores" / "detections.json").read_text())[0]["bbox"]
-    assert tuple(strip[round(4 * top), 2 * (640 + GUTTER) + round(4 * left + 2 * width)]) == FOUND
+    (outline,) = json.loads((tmp_path / "scores" / "detections.json").read_text())[0]["segmentation"]
+    for x, y in (4 * np.reshape(outline, (4, 2)) + (2 * (640 + GUTTER), 0)).astype(int):
+        assert (strip[y - 1 : y + 2, x - 1 : x + 2] == FOUND).all(axis=2).any()
 
 
 def test_an_sr_model_needs_no_config_either(scored, tmp_path, refusal):

@@ -328,7 +328,7 @@ def test_classes_of_two_sources_that_differ_in_case_are_refused(root):
 @pytest.mark.parametrize(
     ("option", "message"),
     [
-        ({"data.sources.nap": None}, "Did you mean 'naip'"),
+        ({"data.sources.usual_nap": None}, "Did you mean 'usual_naip'"),
         ({"data.sensor.noise.high": 5}, "grey levels"),
         ({"data.sensor.jpeg.low": 0.6}, "from 1 to 100"),
         ({"data.on_negative": 0}, "no effect"),
@@ -336,4 +336,4 @@ def test_classes_of_two_sources_that_differ_in_case_are_refused(root):
 )
 def test_options_that_cannot_be_meant_are_refused(option, message):
     with pytest.raises(UserError, match=message):
-        load_settings(CONFIGS / "stages/third.py", option)
+        load_settings(CONFIGS / "stages/joint.py", option)

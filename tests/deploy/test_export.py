@@ -10,14 +10,14 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from paths import ROOT, STORED_FILES
+from paths import ROOT, STORED_FILES, UPRIGHT_MODEL
 from rasters import ground, town
 from safetensors.torch import save_file
 
 import jsrdn
 from jsrdn.cli import main
 from jsrdn.config.loading import CONFIGS, load_settings
-from jsrdn.deploy.torch_backend import TorchBackend
+from jsrdn.deploy.torch_backend import TorchBackend, load_predictor
 from jsrdn.inference.backends.onnx_runtime import OnnxBackend
 from jsrdn.inference.model_format import DETECT, DETECT_INT8, ENLARGE, SHIPPED, SHIPPED_FILE, read_graphs
 from jsrdn.models.model_file import ModelFile, describe
@@ -37,24 +37,25 @@ def run_onnx(path, pixels):
     return session.run(None, {"lr": pixels.transpose(2, 0, 1)[None].astype(np.float32)})
 
 
-def test_onnx_runtime_gives_torchs_image_and_boxes_at_any_size(shipped_in_torch, tmp_path):
-    assert export("shipped", tmp_path / "m.onnx") == 0
+def test_onnx_runtime_gives_torchs_image_and_boxes_at_any_size(tmp_path):
+    in_torch = load_predictor(UPRIGHT_MODEL, "cpu", "fp32")
+    assert export(UPRIGHT_MODEL, tmp_path / "m.onnx") == 0
     assert str(ROOT).encode() not in (tmp_path / "m.onnx").read_bytes()
     with pytest.raises(jsrdn.UserError, match="for other programs"):
         jsrdn.load(tmp_path / "m.onnx")
     for lr in (town()[1], town()[1][:53, :87], np.full((5, 9, 3), 99, np.uint8)):
         image, boxes, scores, labels = run_onnx(tmp_path / "m.onnx", lr / 255)
-        (exact,) = shipped_in_torch.backend.model([(lr / 255).astype(np.float32)])
+        (exact,) = in_torch.backend.model([(lr / 255).astype(np.float32)])
         np.testing.assert_allclose(image[0].transpose(1, 2, 0), exact.image, atol=1e-4)
-        expected = shipped_in_torch.predict(lr, gsd=0.72)
+        expected = in_torch.predict(lr, gsd=0.72)
         assert len(boxes) > 5 or len(lr) == 5
         np.testing.assert_allclose(boxes, expected.boxes, atol=0.01)
         np.testing.assert_allclose(scores, expected.scores, atol=1e-3)
         assert not labels.any()
 
 
-def test_onnx_gives_an_object_of_doubtful_class_once(shipped, tmp_path):
-    file = ModelFile.read(SHIPPED)
+def test_onnx_gives_an_object_of_doubtful_class_once(tmp_path):
+    file = ModelFile.read(UPRIGHT_MODEL)
     model = SRDetector(file.description.sr, file.description.detector, ["car", "van"])
     for name in file.networks:
         file.load_network(model, name, learns=True)  # both classes get the same scores
@@ -62,7 +63,7 @@ def test_onnx_gives_an_object_of_doubtful_class_once(shipped, tmp_path):
     ModelFile(tmp_path / "two.safetensors", about, model.state_dict()).write()
     assert export(tmp_path / "two.safetensors", tmp_path / "m.onnx") == 0
     _, boxes, scores, _ = run_onnx(tmp_path / "m.onnx", town()[1] / 255)
-    expected = shipped.predict(town()[1], gsd=0.72)
+    expected = jsrdn.load(UPRIGHT_MODEL, device="cpu", precision="fp32").predict(town()[1], gsd=0.72)
     np.testing.assert_allclose(boxes, expected.boxes, atol=0.01)
     np.testing.assert_allclose(scores, expected.scores, atol=1e-3)
 

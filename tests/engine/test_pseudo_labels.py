@@ -21,7 +21,6 @@ from jsrdn.errors import UserError
 from jsrdn.raster.resample import resize
 from jsrdn.rectangles import angles_between, rectangles_of
 from tests.support.boxes import found
-from tests.support.paths import ORIENTED_MODEL
 from tests.support.rasters import share_matched, town, write_tiff
 
 
@@ -105,7 +104,7 @@ def test_the_tool_writes_labels_and_overwrites_none(tmp_path):
 def test_an_oriented_teachers_labels_have_corners_and_know_long_vehicles(tmp_path):
     picture, vehicles = draw_scene(np.random.default_rng(100), 384, long=True)
     Image.fromarray(picture).save(tmp_path / "a.png")
-    content = pseudo_labels(load(ORIENTED_MODEL), tmp_path, read(tmp_path, 0.2).records, 4, Thresholds(0.5))
+    content = pseudo_labels(load(), tmp_path, read(tmp_path, 0.2).records, 4, Thresholds(0.5))
     (tmp_path / "labels.json").write_text(json.dumps(content))
     objects = read(tmp_path, boxes=True, labels=tmp_path / "labels.json").records[0].objects
     ours, true = rectangles_of(objects.corners[~objects.crowd]), rectangles_of(vehicles.corners)

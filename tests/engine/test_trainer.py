@@ -33,16 +33,14 @@ LOSSES_LEFT_OUT = {
         [
             "jsrdn_fast.py",
             "shipped.py",
-            *(
-                f"stages/{n}.py"
-                for n in ("first", "second", "third", "fourth", "fifth", "last", "narrow_sr", "narrow_joint")
-            ),
+            "stages/sr.py",
+            "stages/joint.py",
             "protocols/degraded_test.py",
         ],
         SR_LOSSES - {"content"},
     ),
     **dict.fromkeys(
-        ["finetune.py", "stages/teacher.py", "stages/control.py", "stages/narrow_detector.py"], SR_LOSSES
+        ["finetune.py", "stages/teacher.py", "stages/control.py", "stages/detector.py"], SR_LOSSES
     ),
     "baselines/srgan.py": {"image_consistency", "edge_consistency"},
     **{

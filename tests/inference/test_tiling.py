@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from paths import UPRIGHT_MODEL
 from rasters import share_matched, town
 from scipy import ndimage
 
@@ -29,6 +30,15 @@ def test_tiles_give_the_untiled_result(shipped, odd_scene, untiled, tile):
     assert share_matched(tiled.boxes, untiled.boxes, 0.9) >= 0.98
 
 
+def test_the_upright_model_still_predicts_and_its_tiles_merge(odd_scene):
+    model = jsrdn.load(UPRIGHT_MODEL, device="cpu")
+    whole, tiled = (model.predict(odd_scene, gsd=0.8, tile=tile, image=False) for tile in (1000, 50))
+    cars = town(size=768)[2]
+    assert share_matched(4 * whole.boxes, cars[(cars[:, 2:] < (4 * 187, 4 * 149)).all(axis=1)]) > 0.85
+    assert share_matched(tiled.boxes, whole.boxes, 0.9) >= 0.98
+    assert np.isnan(whole.angles).all()
+
+
 def test_tiles_in_bf16_stay_within_two_grey_levels(shipped, odd_scene):
     exact = shipped.predict(odd_scene[:40, :90], gsd=0.72)
     tiled = jsrdn.load(device="cpu", precision="bf16").predict(odd_scene[:40, :90], gsd=0.72, tile=32)
@@ -40,7 +50,8 @@ def test_the_untiled_result_is_the_networks_own(shipped, shipped_in_torch, odd_s
     (plain,) = shipped_in_torch.backend.model([odd_scene])
     assert np.abs(plain.image.astype(int) - untiled.image).max() <= 1
     kept = plain.detections.scores >= shipped.description.score_threshold
-    np.testing.assert_allclose(untiled.boxes * 4, plain.detections.boxes[kept], atol=0.01)
+    best_first = np.argsort(-plain.detections.scores[kept])
+    np.testing.assert_allclose(untiled.corners * 4, plain.detections.corners[kept][best_first], atol=0.01)
 
 
 def test_deep_values_are_scaled_once_for_the_scene(shipped, odd_scene):
@@ -95,7 +106,7 @@ def test_one_nan_spoils_nothing_around_it(shipped):
 def test_the_detector_sees_its_own_resolution_and_boxes_come_back_in_place(shipped, monkeypatch, seed):
     rng, widths = np.random.default_rng(seed), []
     gsd, scene = (
-        rng.choice([rng.uniform(0.44, 0.64), rng.uniform(0.82, 1.4)]),
+        rng.choice([rng.uniform(0.4, 0.58), rng.uniform(0.75, 1.44)]),
         np.full((150, 170), 20, np.uint8),
     )
     x, y = rng.integers(10, 125, 2)
@@ -118,4 +129,4 @@ def test_the_detector_sees_its_own_resolution_and_boxes_come_back_in_place(shipp
     np.testing.assert_allclose(
         shipped.predict(scene, gsd=gsd, tile=64).boxes, [[x, y, x + 12, y + 12]], atol=0.05
     )
-    assert max(widths) * 0.18 == pytest.approx(12 * gsd, rel=0.005)
+    assert max(widths) * 0.165 == pytest.approx(12 * gsd, rel=0.005)

@@ -2,4 +2,4 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 STORED_FILES = ROOT / "tests" / "data"
-ORIENTED_MODEL = ROOT / "data" / "weights" / "oriented.safetensors"
+UPRIGHT_MODEL = ROOT / "data" / "weights" / "upright.safetensors"  # what release 0.13 shipped

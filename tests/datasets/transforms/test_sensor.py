@@ -9,7 +9,7 @@ from scipy import ndimage
 from jsrdn.config.loading import CONFIGS, load_settings
 from jsrdn.config.schema import SensorSettings
 from jsrdn.datasets.transforms.sensor import OWN_BLUR, TINT_REACH, sensed
-from jsrdn.raster.resample import reduce
+from jsrdn.raster.resample import reduce, resize
 from tests.support.rasters import town
 
 NO_BOXES = np.zeros((0, 4))
@@ -115,8 +115,8 @@ def test_no_effect_moves_the_image_or_changes_its_type(dtype, bands):
     hr, centres = hr if dtype == np.uint8 else hr / np.float32(255), []
     for seed in range(60):
         lr = sensed(hr, 40, np.array([[64.0, 72, 96, 88]]), SHIPPED, np.random.default_rng(seed))
-        assert (lr.shape, lr.dtype) == ((40, 40, bands), dtype)
-        grey = lr.mean(axis=2)
+        assert (lr.shape[2], lr.dtype) == (bands, dtype)
+        grey = resize(lr, (40, 40)).mean(axis=2)  # a copy in degrees has oblong pixels
         centres.append(ndimage.center_of_mass((grey - np.median(grey) - np.ptp(grey) / 5).clip(0)))
     assert np.abs(np.array(centres) - 19.5).max() < 0.35
     assert np.abs(np.mean(centres, axis=0) - 19.5).max() < 0.05

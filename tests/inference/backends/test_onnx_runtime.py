@@ -100,7 +100,7 @@ def test_graphs_are_not_used_once_another_tool_has_changed_the_weights(tmp_path)
         about = json.loads(file.metadata()["jsrdn"])
     del about["checksum"]
     tensors = load_file(SHIPPED_FILE)
-    tensors["detector.net.bbox_head.gfl_cls.bias"] -= 20
+    tensors["detector.net.bbox_head.score.bias"] -= 20
     save_file(tensors, tmp_path / "m.safetensors", {"jsrdn": json.dumps(about)})
     assert not len(jsrdn.load(tmp_path / "m.safetensors", device="cpu").predict(town()[1], gsd=0.72).boxes)
 

@@ -18,7 +18,7 @@ CAR, SIDE = [28.0, 34, 52, 46], 24  # its centre is that of cell 10, 10
 
 @pytest.fixture
 def head(small_settings):
-    return DetectorBridge(small_settings("stages/first.py").model.detector, 1).net.bbox_head
+    return DetectorBridge(small_settings("stages/teacher.py").model.detector, 1).net.bbox_head
 
 
 def boxes(*rows):
@@ -67,7 +67,7 @@ def test_boxes_are_learnt_and_each_object_gets_one(head):
 
 
 def test_an_object_of_doubtful_class_keeps_its_score_and_gets_one_box(small_settings):
-    head = DetectorBridge(small_settings("stages/first.py").model.detector, 4).net.bbox_head
+    head = DetectorBridge(small_settings("stages/teacher.py").model.detector, 4).net.bbox_head
     maps = [torch.zeros(1, depth, SIDE, SIDE, requires_grad=True) for depth in (4, 4 * (head.reg_max + 1))]
     truths, optimizer = [boxes(CAR) for _ in range(6)] + [boxes()] * 2, torch.optim.Adam(maps, 0.2)
     for truth, label in zip(truths, [0, 1, 2, 2, 2, 3], strict=False):
@@ -96,7 +96,10 @@ def test_training_resizes_for_the_detector_as_prediction_does(rng, side):
 
 
 def test_either_head_starts_from_the_other_and_a_file_is_tested_with_its_own(small_settings, tmp_path):
-    configs = [small_settings(name) for name in ("jsrdn_fast.py", "shipped.py")]
+    configs = [
+        small_settings("jsrdn_fast.py", model__detector__bbox_head__type=head)
+        for head in ("mmdet.GFLHead", "jsrdn.CentreHead")
+    ]
     for theirs, ours in (configs, configs[::-1]):
         trained, model = (SRDetector(each.model.sr, each.model.detector, ["car"]) for each in (theirs, ours))
         file = ModelFile(tmp_path, describe(trained, None, 0.5), trained.state_dict())

@@ -100,7 +100,7 @@ def test_subcells_lie_as_a_pixel_shuffle_puts_them():
 
 
 def test_a_tiles_margin_holds_half_of_the_longest_vehicle(small_settings):
-    settings = small_settings("stages/narrow_detector.py")
+    settings = small_settings("stages/detector.py")
     bridge, gsd = DetectorBridge(settings.model.detector, 1), settings.data.resolutions.gsd / 1.12
     assert min(2 * bridge.margin, bridge.longest_box) * gsd > 25
 
@@ -131,7 +131,7 @@ def test_an_upright_label_tells_the_angle_but_for_its_sign(angle):
 def test_a_wrong_stride_or_a_second_level_is_refused(small_settings):
     for options, cause in (({"bbox_head__stride": 4}, "8 pixels apart"), ({"neck": None}, "one level")):
         settings = small_settings(
-            "stages/narrow_detector.py", **{f"model__detector__{k}": v for k, v in options.items()}
+            "stages/detector.py", **{f"model__detector__{k}": v for k, v in options.items()}
         )
         with pytest.raises(UserError, match=cause):
             build_trainer(settings, ["car"], Hardware("cpu", "fp32"))

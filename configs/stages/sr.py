@@ -1,7 +1,7 @@
-# The oriented model's SR network alone, from scratch, on fine pictures.
-_base_ = "../_base_/narrow_sources.py"
+# The shipped model's SR network alone, from scratch, on fine pictures.
+_base_ = "../_base_/vehicle_sources.py"
 
-model = dict(sr=dict(width=32, depth=4), detector=None)
+model = dict(detector=None)
 _estonia = dict(root="estonia-cars", boxes=False, gsd=0.2)
 
 
@@ -14,7 +14,7 @@ data = dict(
     sources=dict(
         _delete_=True,
         estonia=dict(**_estonia, share=38),
-        poor_estonia=dict(**_estonia, share=10, sensor=_base_._poor_camera, val=False),
+        poor_estonia=dict(**_estonia, share=6, sensor=_base_._cameras.poor.sensor, val=False),
         tartu=_pictures("tartu", 20),
         japan=_pictures("japan", 12),
         geneva=_pictures("geneva", 13),
