@@ -16,6 +16,7 @@ from jsrdn.config.schema import Network, Settings
 from jsrdn.datasets.checks.footprints import distinct, footprints
 from jsrdn.datasets.crops import RandomCrops, plain_crops
 from jsrdn.datasets.records import Record, SplitData
+from jsrdn.datasets.transforms.resampling import model_gsd
 from jsrdn.deploy.hardware import Hardware
 from jsrdn.deploy.torch_backend import TorchBackend
 from jsrdn.engine import distributed
@@ -80,7 +81,7 @@ def train(
     threshold = _kept_threshold(settings, val_records, earlier, starts)
     trained_on = (earlier and earlier.trained_on) or _training_ground(train_records, starts)
     so_far = earlier.score_threshold if earlier else threshold or DEFAULT_THRESHOLD
-    gsd = settings.data.resolutions.gsd if settings.data.resolutions else data.gsd
+    gsd = model_gsd(data, settings.data)
     description = describe(trainer.deployed, gsd, so_far, values, trained_on)
     saver = SaveHook(description, run)
     first = load_checkpoint(work_dir / CHECKPOINT, trainer, optimizers, run) if resuming else steps.start

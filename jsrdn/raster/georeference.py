@@ -125,6 +125,14 @@ class Georeference:
         except CPLE_BaseError:
             return np.full(points.shape, np.nan)
 
+    def nearest_turn(self, pixels: np.ndarray, window: Window) -> np.ndarray:
+        """The same ground as near to `window` as it can be, since a grid in degrees may run past 180°."""
+        if self.sensor or not (self.crs and self.crs.is_geographic):
+            return pixels
+        middle = self._ground(np.reshape(window.corners, (2, 2)))[0].mean()
+        xs, ys = self._ground(pixels)
+        return self._pixels(xs - 360 * np.round((xs - middle) / 360), ys)
+
     def in_metres(self, shapes: np.ndarray) -> np.ndarray:
         """N×K×2 points as metres east and north of each shape's first. With a CRS, north is true north."""
         if self.units:

@@ -9,7 +9,7 @@ from rasterio import Affine
 
 from jsrdn.datasets.readers.shapes import Shape, class_name
 from jsrdn.errors import UserError, suggest
-from jsrdn.raster.georeference import Georeference
+from jsrdn.raster.georeference import DEGREES, Georeference
 from jsrdn.raster.image import Image
 from jsrdn.structures import box_areas
 from jsrdn.vector.layer import Layer, read_layer
@@ -20,6 +20,7 @@ CLASS_LIKE = re.compile("class|label|cat|type|kind|code")  # the name of a field
 SIZE_FIELD = "size"
 LONGEST_POINT = 1000  # metres
 FARTHEST = 1e9  # in any CRS's units
+LEVEL = 1e-3  # as a slope: what rounding leaves of none
 
 Columns = dict[str, list[str]]  # each field's values as text, by its name in lower case
 
@@ -42,12 +43,17 @@ def read_features(path: Path, image: Image, class_field: str | None) -> tuple[li
     outlines = [_outline(part, own) for part, own in zip(parts, places, strict=True)]
     # A layer that names no CRS was drawn on the image.
     frame = Georeference(Affine.identity(), layer.crs if _is_on_earth(layer) else None)
-    pixels = np.split(frame.to(place, np.vstack(outlines)), np.cumsum([len(own) for own in outlines])[:-1])
-    shapes = []
-    for points, row, own in zip(pixels, rows, places, strict=True):
-        if len(points) == 1:
+    pixels = place.nearest_turn(frame.to(place, np.vstack(outlines)), image.bounds)
+    # A rectangle tool draws level in the map's CRS, which may be the image's, the layer's or a web map's.
+    views = [pixels, np.vstack(outlines), *([place.to(DEGREES, pixels)] if place.crs else [])]
+    ends, shapes = np.cumsum([len(own) for own in outlines])[:-1], []
+    for row, own, points, *others in zip(
+        rows, places, *(np.split(view, ends) for view in views), strict=True
+    ):
+        if point := len(points) == 1:
             points = points + np.array([[-0.5], [0.5]]) * _size(columns, row, own) / sides
-        shapes.append(Shape(points, names[row], own))
+        upright = any(map(_is_level, (points, *others)))
+        shapes.append(Shape(points, names[row], own, point=point, upright=upright))
     # One layer often serves several tiles, so a feature elsewhere is no fault.
     inside = box_areas(image.bounds.clip(np.array([shape.box for shape in shapes]))) > 0
     if not inside.any():
@@ -71,6 +77,11 @@ def refuse_unchosen_classes(layers: dict[Path, Columns]) -> None:
                 f"If those are classes, give --class-field {field} (data.class_field). "
                 f"For one class, give --class-field {NO_FIELD}."
             )
+
+
+def _is_level(ring: np.ndarray) -> bool:
+    steps = np.abs(np.diff(ring, axis=0))
+    return bool((steps.min(axis=1) <= LEVEL * steps.max(axis=1)).all())
 
 
 def _is_on_earth(layer: Layer) -> bool:

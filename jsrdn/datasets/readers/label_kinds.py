@@ -1,4 +1,4 @@
-"""Which labels say how their object is turned, and which mark only a centre. No format tells either."""
+"""Which labels say how their object is turned, and which mark only a centre. Few formats tell."""
 
 from dataclasses import replace
 
@@ -45,4 +45,4 @@ def _squares(record: Record) -> np.ndarray:
     if not objects:
         return objects.point
     across, down = ((objects.boxes[:, 2:] - objects.boxes[:, :2]) * (record.image.pixel_sides or 1)).T
-    return np.isclose(across, down, SQUARE) & ~(objects.oriented | objects.crowd)
+    return objects.point | (np.isclose(across, down, SQUARE) & ~(objects.oriented | objects.crowd))

@@ -22,6 +22,8 @@ class Shape(NamedTuple):
     name: str | None
     place: str  # for messages
     crowd: bool = False
+    point: bool = False  # only its centre was marked
+    upright: bool = False  # its corners say nothing of how the object is turned
 
     @property
     def box(self) -> np.ndarray:
@@ -30,7 +32,7 @@ class Shape(NamedTuple):
     @property
     def corners(self) -> np.ndarray:
         closed = len(self.points) == 5 and np.array_equal(self.points[0], self.points[4])
-        if not (closed or len(self.points) == 4):
+        if self.upright or not (closed or len(self.points) == 4):
             return NO_CORNERS
         # Some tools list them row by row, which would cross two sides.
         orders = (self.points[order] for order in ([0, 1, 2, 3], [0, 1, 3, 2], [0, 2, 1, 3]))
@@ -89,7 +91,8 @@ def objects_of(shapes: Sequence[Shape], classes: list[str], image: Image) -> Obj
     """Clipped to the image."""
     labels = [classes.index(shape.name or classes[0]) for shape in shapes]
     crowd, corners = [shape.crowd for shape in shapes], [shape.corners for shape in shapes]
-    objects = Objects.of([shape.box for shape in shapes], labels, crowd, corners=corners)
+    points = [shape.point for shape in shapes]
+    objects = Objects.of([shape.box for shape in shapes], labels, crowd, corners=corners, point=points)
     for index in np.flatnonzero(box_areas(image.bounds.clip(objects.boxes)) <= 0).tolist():
         raise UserError(
             f"{shapes[index].place}: the box is empty or outside the image. Correct or remove it."

@@ -3,10 +3,10 @@
 import math
 from dataclasses import replace
 
-from jsrdn.config.schema import Resample, Resolutions
+from jsrdn.config.schema import DataSettings, Resample, Resolutions
 from jsrdn.datasets.records import Record, SplitData
 from jsrdn.errors import UserError
-from jsrdn.inference.routing import SAME, choose_route, why_no_objects
+from jsrdn.inference.routing import SAME, TOLERANCE, choose_route, why_no_objects
 from jsrdn.raster.image import Image
 from jsrdn.raster.views import resized, zoom_between
 
@@ -21,6 +21,18 @@ def resampled(data: SplitData, target: Resample) -> SplitData:
 def for_resolutions(data: SplitData, target: Resolutions) -> SplitData:
     """Labelled images keep their own pixels, unless those are not square, or finer than any crop needs."""
     return data.mapped(lambda record: _for_resolutions(record, target.gsd)) if data.classes else data
+
+
+def model_gsd(data: SplitData, settings: DataSettings) -> float | None:
+    """Of a model that trains on `data`. Images that were too near the target to resize don't move it."""
+    if settings.resolutions:
+        return settings.resolutions.gsd
+    target = settings.resample
+    return (
+        target.gsd
+        if target and data.gsd and 1 / TOLERANCE <= data.gsd / target.gsd <= TOLERANCE
+        else data.gsd
+    )
 
 
 def _for_resolutions(record: Record, gsd: float) -> Record:

@@ -12,14 +12,16 @@ from torchvision.ops import box_iou
 
 import jsrdn
 from jsrdn.cli import main
-from jsrdn.config.schema import DataSettings
-from jsrdn.datasets.readers import read_data
+from jsrdn.config.schema import DataSettings, DataSource
+from jsrdn.datasets.checks.findings import Findings
+from jsrdn.datasets.readers import read_data, read_folder
 from jsrdn.datasets.readers.features import read_features
 from jsrdn.errors import UserError
 from jsrdn.inference.model_format import SHIPPED
 from jsrdn.models.model_file import ModelFile
 from jsrdn.raster.image import Image
 from jsrdn.raster.resample import resize
+from jsrdn.rectangles import box_corners, corners_of
 
 EAST, NORTH = 500_000, 6_500_000
 UTM = {"type": "name", "properties": {"name": "urn:ogc:def:crs:EPSG::32635"}}
@@ -145,6 +147,44 @@ def test_our_own_result_reads_back_as_labels(tmp_path, shipped):
     )
     (record,) = read(tmp_path, resample=dict(gsd=0.18, scale=4)).split("train")
     np.testing.assert_allclose(record.objects.boxes, shipped.predict(scene).boxes * 4, atol=0.02)
+
+
+@pytest.mark.parametrize(("crs", "origin"), [("EPSG:32635", (7e5, NORTH)), ("EPSG:5070", (-2e6, 2e6))])
+def test_rectangles_and_points_that_are_drawn_among_turned_ones_keep_their_kind(tmp_path, crs, origin):
+    write_tiff(tmp_path / "x.tif", town()[0], size=0.2, crs=crs, origin=origin)
+
+    def in_degrees(pixels):
+        ground = np.multiply(pixels, (0.2, -0.2)) + origin
+        return np.transpose(rasterio.warp.transform(crs, "OGC:CRS84", *ground.T))
+
+    turned = in_degrees(corners_of(np.array([[50, 50, 24, 9, 0.2]]))[0])
+    on_the_grid = in_degrees(box_corners(np.array([[100, 40, 124, 52]]))[0])
+    north_up = box_corners(in_degrees([(100, 100), (124, 112)]).reshape(1, 4))[0]
+    features = [
+        feature("Polygon", [[*own.tolist(), own[0].tolist()]]) for own in (turned, on_the_grid, north_up)
+    ]
+    features.append(feature("Point", in_degrees([(200, 200)])[0].tolist(), size=4.5))
+    write_labels(tmp_path / "x.geojson", features)
+    (record,) = read_folder(DataSource(root=str(tmp_path)), True, Findings()).records
+    assert record.objects.oriented.tolist() == [True, False, False, False]
+    assert record.objects.point.tolist() == [False, False, False, True]
+
+
+def test_labels_past_the_antimeridian_lie_on_a_grid_that_runs_past_it(tmp_path):
+    grid = rasterio.Affine(2e-6, 0, 179.9998, 0, -2e-6, 0)
+    path = write_tiff(tmp_path / "x.tif", town()[0], crs="EPSG:4326", transform=grid)
+    points = [feature("Point", [east, -1e-4], size=4) for east in (179.9999, -179.9999)]
+    write_labels(tmp_path / "x.geojson", points)
+    shapes, _ = read_features(tmp_path / "x.geojson", Image.open(path), None)
+    np.testing.assert_allclose(
+        [shape.points.mean(axis=0) for shape in shapes], [(50, 50), (150, 50)], atol=1e-3
+    )
+
+
+def test_fine_tuning_on_scenes_that_need_no_resizing_keeps_the_models_resolution(tmp_path):
+    options = ["--data", str(write_set(tmp_path / "data", 0.6)), "--work-dir", str(tmp_path), "--iters", "1"]
+    assert main(["train", "finetune.py", "--init", "shipped", *options]) == 0
+    assert ModelFile.read(tmp_path / "final.safetensors").description.gsd == 0.165
 
 
 @pytest.mark.parametrize(("gsd", "side", "real_hr"), [(0.1, 256, True), (0.4, 256, False), (0.8, 256, False)])
