@@ -16,7 +16,7 @@ from jsrdn.raster.repeats import repeat_factor
 from jsrdn.raster.views import WithoutBlack, resized
 from jsrdn.structures import Detections
 
-DEFAULT_TILE = 256
+DEFAULT_TILE = 320
 MAX_TILE = 2048
 
 

@@ -11,7 +11,7 @@ from jsrdn.utils.environment import thread_count
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MIN_ITEMS = 3  # for each thread
+MIN_ITEMS = 2  # for each thread
 
 _own = threading.local()
 

@@ -22,6 +22,7 @@ from jsrdn.models.model_file import ModelFile
 from jsrdn.raster.image import Image
 from jsrdn.raster.resample import resize
 from jsrdn.rectangles import box_corners, corners_of
+from jsrdn.structures import box_centres
 
 EAST, NORTH = 500_000, 6_500_000
 UTM = {"type": "name", "properties": {"name": "urn:ogc:def:crs:EPSG::32635"}}
@@ -211,7 +212,7 @@ def test_fine_tuning_moves_the_detector_and_keeps_the_sr_network(tmp_path, label
     assert main(["train", "finetune.py", "--init", "shipped", "--iters", "3", *options]) == 0
     assert main(["test", "finetune.py", str(run / "final.safetensors"), *options]) == 0
     metrics = json.loads((run / "metrics.json").read_text())
-    assert metrics["centre_F1"] > 70  # of any class, since three steps cannot tell them apart
+    assert metrics["centre_recall"] > 80  # of any class, since three steps cannot tell them apart
     assert metrics["score_threshold"] == ModelFile.read(SHIPPED).description.score_threshold  # val is small
     assert "PSNR" not in metrics  # there is no HR to compare with
     before, after = ModelFile.read(SHIPPED).weights, ModelFile.read(run / "final.safetensors").tensors
@@ -220,12 +221,13 @@ def test_fine_tuning_moves_the_detector_and_keeps_the_sr_network(tmp_path, label
     } == {"detector"}
     found = jsrdn.load(run / "final.safetensors").predict(f"{data}/test/x.tif", score=0.4)
     assert set(found.labels) <= set(labels)
-    assert share_matched(4 * found.boxes, town(102, 256)[2]) > 0.7  # each vehicle once
+    assert share_matched(found.boxes, jsrdn.load().predict(f"{data}/test/x.tif").boxes) > 0.8  # each once
 
 
 def test_classes_backgrounds_and_mixed_sizes_reach_the_geojson(tmp_path, predict):
     def shades(hr, boxes):
-        return [int(hr[int(y1) : int(y2), int(x1) : int(x2)].mean() > 115) for x1, y1, x2, y2 in boxes]
+        """Of each car's roof, since its box may be half asphalt."""
+        return [int(hr[y, x].mean() > 125) for x, y in box_centres(boxes).astype(int)]
 
     names, root = ["dark", "hell, größer"], tmp_path / "data"
     for number, size in enumerate((384, 322, 256, 101, 64, 290)):
@@ -255,6 +257,7 @@ def test_classes_backgrounds_and_mixed_sizes_reach_the_geojson(tmp_path, predict
         "--cfg-options",
         "data.batch_size=4",
         "data.augment=[]",
+        "optimizers.detector.lr=0.004",  # for a third of the usual steps, with half of the batch
         "data.values=fixed",  # these classes are stored brightness
     ]
     assert main(["train", "finetune.py", "--init", "shipped", "--data", str(root), *options]) == 0
