@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 __all__ = ["UserError", "load"]
 
-__version__ = "0.13.0"
+__version__ = "0.14.0"
 
 # On import, ONNX Runtime would otherwise report to its makers, and albumentations ask for a newer version.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -27,12 +27,9 @@ def model_gsd(data: SplitData, settings: DataSettings) -> float | None:
     """Of a model that trains on `data`. Images that were too near the target to resize don't move it."""
     if settings.resolutions:
         return settings.resolutions.gsd
-    target = settings.resample
-    return (
-        target.gsd
-        if target and data.gsd and 1 / TOLERANCE <= data.gsd / target.gsd <= TOLERANCE
-        else data.gsd
-    )
+    if (target := settings.resample) and data.gsd and 1 / TOLERANCE <= data.gsd / target.gsd <= TOLERANCE:
+        return target.gsd
+    return data.gsd
 
 
 def _for_resolutions(record: Record, gsd: float) -> Record:

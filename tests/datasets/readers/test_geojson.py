@@ -248,8 +248,6 @@ def test_classes_backgrounds_and_mixed_sizes_reach_the_geojson(tmp_path, predict
         np.savetxt(folder / f"{number}.txt", rows)
     (root / "data.yaml").write_text(json.dumps(dict(train="train", val="val", names=names)))
     options = [
-        "--iters",
-        "200",
         "--gsd",
         "0.2",
         "--work-dir",
@@ -257,7 +255,6 @@ def test_classes_backgrounds_and_mixed_sizes_reach_the_geojson(tmp_path, predict
         "--cfg-options",
         "data.batch_size=4",
         "data.augment=[]",
-        "optimizers.detector.lr=0.004",  # for a third of the usual steps, with half of the batch
         "data.values=fixed",  # these classes are stored brightness
     ]
     assert main(["train", "finetune.py", "--init", "shipped", "--data", str(root), *options]) == 0
