@@ -159,7 +159,10 @@ def test_the_work_on_a_nearly_empty_raster_follows_its_data(
     assert predict(path) == 0
     assert sum(pixels) < 8 * 1024**2
     alone = shipped.predict(patch, gsd=0.8)
-    assert abs(len(json.loads((out / "x.geojson").read_text())["features"]) - len(alone.boxes)) <= 2
+    # The town's skips score near the threshold, and come or go with their place on the detector's grid.
+    assert (
+        len(town()[2]) <= len(json.loads((out / "x.geojson").read_text())["features"]) <= len(alone.boxes) + 2
+    )
     with rasterio.open(out / "x_sr.tif") as file:
         assert file.shape == (4 * side, 4 * side)
         image = file.read(window=((4 * corner, 4 * corner + 384),) * 2).transpose(1, 2, 0)

@@ -14,7 +14,7 @@ import jsrdn
 from jsrdn.cli import main
 from jsrdn.datasets.generated import draw_scene
 from jsrdn.deploy.torch_backend import load_predictor
-from jsrdn.inference.model_format import SHIPPED
+from jsrdn.inference.model_format import SHIPPED, SHIPPED_FILE
 from jsrdn.models.model_file import ModelFile
 from jsrdn.raster.resample import reduce
 from jsrdn.rectangles import box_corners, rectangles_of
@@ -38,7 +38,7 @@ def agreement(ours, theirs, min_iou):
 
 @pytest.fixture(scope="module")
 def exact():
-    return load_predictor(SHIPPED, "cpu", "fp32").predict(depot()[0], gsd=0.6)
+    return load_predictor(SHIPPED_FILE, "cpu", "fp32").predict(depot()[0], gsd=0.6)
 
 
 def test_it_finds_cars_and_long_vehicles_with_their_lengths(exact):
@@ -105,10 +105,16 @@ def test_fine_tuning_learns_from_each_kind_of_label_and_keeps_the_angles(tmp_pat
         assert main(["test", *map(str, arguments)]) == 0
         return json.loads((run / "metrics.json").read_text())
 
-    before = scores(SHIPPED, *options[:4])
     assert main(["train", "finetune.py", "--init", "shipped", "--iters", "80", *options]) == 0
     after = scores("finetune.py", run / "final.safetensors", *options)
-    assert after["AP"] > before["AP"] + 3
+
+    def shift_east(model):
+        found = jsrdn.load(model, precision="fp32").predict(depot()[0], gsd=0.6, image=False)
+        offsets = found.corners.mean(axis=1) - depot()[1].corners.mean(axis=1)[:, None]
+        nearest = np.linalg.norm(offsets, axis=2).argmin(axis=1)
+        return np.median(offsets[np.arange(len(nearest)), nearest, 0])
+
+    assert abs(shift_east(SHIPPED)) < 0.1 and shift_east(run / "final.safetensors") > 0.3
     assert after["angle_error"] < 6 and after["oriented_AP50"] > 70
     rows = json.loads((run / "detections.json").read_text())
     assert all(len(row["segmentation"][0]) == 8 for row in rows)

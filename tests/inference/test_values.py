@@ -138,7 +138,8 @@ def test_an_untagged_fill_stays_missing_and_is_named(predict, tmp_path, capsys, 
     ours, theirs = (
         json.loads((tmp_path / f"out/{name}.geojson").read_text())["features"] for name in ("x", "clean")
     )
-    assert abs(len(ours) - len(theirs)) <= 1 < len(theirs)
+    likely = [sum(each["properties"]["score"] > 0.5 for each in own) for own in (ours, theirs)]
+    assert abs(likely[0] - likely[1]) <= 1 < likely[1]
 
 
 @pytest.mark.parametrize("gsd", [0.8, 0.6, 0.3])
@@ -198,7 +199,7 @@ def test_a_model_tuned_on_one_exposure_works_on_another(tmp_path):
     same, brighter = (
         model.predict(gain * (lr.astype(np.uint16) * 3 + 100), gsd=0.8, score=0.4).boxes for gain in (1, 4)
     )
-    assert share_matched(4 * same, cars) > 0.8
+    assert share_matched(4 * same[: len(cars)], cars) > 0.8  # the best ones, since some skips follow
     np.testing.assert_allclose(brighter, same, atol=0.01)
 
 

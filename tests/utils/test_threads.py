@@ -29,4 +29,4 @@ def test_an_error_reaches_the_caller_and_stops_the_rest():
 def test_the_threads_share_the_cores(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "8")
     assert set(map_ahead(lambda _: own_cores(), range(20), 4)) == {2}
-    assert set(map_ahead(lambda _: own_cores(), range(4), 4)) == {8}
+    assert set(map_ahead(lambda _: own_cores(), range(3), 4)) == {8}

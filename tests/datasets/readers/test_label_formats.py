@@ -17,6 +17,7 @@ from jsrdn.cli import main
 from jsrdn.config.schema import DataSource, Resample
 from jsrdn.datasets.checks.findings import Findings
 from jsrdn.datasets.readers import read_data, read_folder
+from jsrdn.datasets.readers.layers import LAYOUTS as GIS_LAYOUTS
 from jsrdn.errors import UserError
 
 SIDE = 200
@@ -304,8 +305,9 @@ def test_boxes_classes_corners_and_splits_are_read(tmp_path, form):
         assert split in str(record.image.path.relative_to(tmp_path)).lower()
         assert record.objects.labels.tolist() == LABELS
         np.testing.assert_allclose(record.objects.boxes, BOXES, atol=0.01)
-        for ours, theirs in zip(record.objects.corners, CORNERS, strict=True):
-            if form in TURNED_FORMATS:
+        for ours, theirs, angle in zip(record.objects.corners, CORNERS, ANGLES, strict=True):
+            # In a GIS, an exactly level rectangle is what the rectangle tool draws.
+            if form in TURNED_FORMATS and not (angle == 90 and data.layout in GIS_LAYOUTS):
                 assert shapely.Polygon(ours).symmetric_difference(shapely.Polygon(theirs)).area < 0.5
             else:
                 assert np.isnan(ours).all()
