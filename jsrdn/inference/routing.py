@@ -15,6 +15,11 @@ class Route(NamedTuple):
     through_sr: bool
 
 
+def within(factor: float, *ratios: float) -> bool:
+    """Whether none is further from 1 than `factor`, either way."""
+    return all(1 / factor <= ratio <= factor for ratio in ratios)
+
+
 def why_no_objects(sides: tuple[float, float], hr_gsd: float, scale: int) -> str | None:
     """`sides` are the width and height of the scene's pixels. All are in metres."""
     if max(sides) > (limit := COARSEST * hr_gsd * scale):
@@ -29,11 +34,11 @@ def why_no_objects(sides: tuple[float, float], hr_gsd: float, scale: int) -> str
 def choose_route(sides: tuple[float, float], hr_gsd: float, scale: int) -> Route:
     """A fine scene has real detail, which reducing it for the SR network would throw away."""
     across, down = (side / (hr_gsd * scale) for side in sides)
-    if all(1 / SAME <= ratio * scale <= SAME for ratio in (across, down)) and 1 / scale < DIRECT:
+    if within(SAME, across * scale, down * scale) and 1 / scale < DIRECT:
         return Route((1, 1), through_sr=False)
     # In degrees, pixels are not square, and near a pole they are slivers.
     if max(across, down) < DIRECT or min(across, down) < DIRECT / 2:
         return Route((across * scale, down * scale), through_sr=False)
-    if all(1 / TOLERANCE <= ratio <= TOLERANCE for ratio in (across, down)):
+    if within(TOLERANCE, across, down):
         return Route((1, 1), through_sr=True)
     return Route((across, down), through_sr=True)

@@ -131,7 +131,7 @@ class Georeference:
             return pixels
         middle = self._ground(np.reshape(window.corners, (2, 2)))[0].mean()
         xs, ys = self._ground(pixels)
-        return self._pixels(xs - 360 * np.round((xs - middle) / 360), ys)
+        return self._pixels(wrapped(xs, middle), ys)
 
     def in_metres(self, shapes: np.ndarray) -> np.ndarray:
         """N×K×2 points as metres east and north of each shape's first. With a CRS, north is true north."""
@@ -146,7 +146,7 @@ class Georeference:
             np.dstack([np.cos(latitudes), (1 - ECCENTRICITY**2) / flattening])
             / np.sqrt(flattening)[..., None]
         )
-        return EQUATOR_RADIUS * radii * np.radians((degrees - degrees[:, :1] + 180) % 360 - 180)
+        return EQUATOR_RADIUS * radii * np.radians(wrapped(degrees - degrees[:, :1]))
 
     def outline(self, window: Window, frame: "Georeference") -> shapely.Geometry:
         """The ground of `window` in the pixels of `frame`."""
@@ -224,3 +224,8 @@ def enlarged_georeferencing(file: DatasetReader, scale: int) -> dict[str, Any]:
             values[f"{axis}_scale"] *= scale
         profile["rpcs"] = RPC(**values)
     return profile
+
+
+def wrapped(longitudes: np.ndarray, near: np.ndarray | float = 0) -> np.ndarray:
+    """Moved by whole turns to within 180° of `near`."""
+    return near + (longitudes - near + 180) % 360 - 180

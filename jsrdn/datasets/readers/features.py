@@ -44,16 +44,11 @@ def read_features(path: Path, image: Image, class_field: str | None) -> tuple[li
     # A layer that names no CRS was drawn on the image.
     frame = Georeference(Affine.identity(), layer.crs if _is_on_earth(layer) else None)
     pixels = place.nearest_turn(frame.to(place, np.vstack(outlines)), image.bounds)
-    # A rectangle tool draws level in the map's CRS, which may be the image's, the layer's or a web map's.
-    views = [pixels, np.vstack(outlines), *([place.to(DEGREES, pixels)] if place.crs else [])]
     ends, shapes = np.cumsum([len(own) for own in outlines])[:-1], []
-    for row, own, points, *others in zip(
-        rows, places, *(np.split(view, ends) for view in views), strict=True
-    ):
+    for points, row, own in zip(np.split(pixels, ends), rows, places, strict=True):
         if point := len(points) == 1:
             points = points + np.array([[-0.5], [0.5]]) * _size(columns, row, own) / sides
-        upright = any(map(_is_level, (points, *others)))
-        shapes.append(Shape(points, names[row], own, point=point, upright=upright))
+        shapes.append(Shape(points, names[row], own, point=point))
     # One layer often serves several tiles, so a feature elsewhere is no fault.
     inside = box_areas(image.bounds.clip(np.array([shape.box for shape in shapes]))) > 0
     if not inside.any():
@@ -61,7 +56,14 @@ def read_features(path: Path, image: Image, class_field: str | None) -> tuple[li
             f"No feature of {path} lies on {image.path.name}. Check the layer's CRS, which in GeoJSON is "
             "WGS 84, longitude first; for an image without objects, save an empty layer."
         )
-    return [shapes[index] for index in np.flatnonzero(inside)], columns
+    # A rectangle tool draws level in the map's CRS, which may be the image's, the layer's or a web map's.
+    views = [[shape.points for shape in shapes], outlines]
+    if place.crs:
+        views.append(np.split(place.to(DEGREES, pixels), ends))
+    return [
+        shapes[index]._replace(upright=any(_is_level(view[index]) for view in views))
+        for index in np.flatnonzero(inside)
+    ], columns
 
 
 def refuse_unchosen_classes(layers: dict[Path, Columns]) -> None:

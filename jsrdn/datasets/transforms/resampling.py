@@ -6,7 +6,7 @@ from dataclasses import replace
 from jsrdn.config.schema import DataSettings, Resample, Resolutions
 from jsrdn.datasets.records import Record, SplitData
 from jsrdn.errors import UserError
-from jsrdn.inference.routing import SAME, TOLERANCE, choose_route, why_no_objects
+from jsrdn.inference.routing import SAME, TOLERANCE, choose_route, why_no_objects, within
 from jsrdn.raster.image import Image
 from jsrdn.raster.views import resized, zoom_between
 
@@ -27,7 +27,7 @@ def model_gsd(data: SplitData, settings: DataSettings) -> float | None:
     """Of a model that trains on `data`. Images that were too near the target to resize don't move it."""
     if settings.resolutions:
         return settings.resolutions.gsd
-    if (target := settings.resample) and data.gsd and 1 / TOLERANCE <= data.gsd / target.gsd <= TOLERANCE:
+    if (target := settings.resample) and data.gsd and within(TOLERANCE, data.gsd / target.gsd):
         return target.gsd
     return data.gsd
 
@@ -39,7 +39,7 @@ def _for_resolutions(record: Record, gsd: float) -> Record:
         raise UserError(f"{record.image.path} states no resolution. Give its source a gsd, or use --gsd.")
     sides = record.image.pixel_sides or (record.gsd, record.gsd)
     side = max(min(sides), gsd / 2)
-    if not all(1 / SAME <= own / side <= SAME for own in sides):
+    if not within(SAME, *(own / side for own in sides)):
         record = _viewed(record, resized(record.image, (sides[0] / side, sides[1] / side)))
     return replace(record, real_hr=side <= MAX_HR_ZOOM * gsd)
 

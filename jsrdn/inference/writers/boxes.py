@@ -13,7 +13,7 @@ from jsrdn.errors import UserError
 from jsrdn.inference.job import Job
 from jsrdn.inference.measuring import MEASURES
 from jsrdn.raster.formats import PICTURE_SUFFIXES
-from jsrdn.raster.georeference import DEGREES, Georeference
+from jsrdn.raster.georeference import DEGREES, Georeference, wrapped
 from jsrdn.raster.image import Image
 from jsrdn.structures import Detections, xywh
 
@@ -102,8 +102,7 @@ def _rings(corners: np.ndarray, frame: Georeference, source: Path) -> list[list[
     if not np.isfinite(rings).all():
         raise UserError(f"{source} reaches beyond what its CRS covers. Check its georeferencing.")
     # A box on the antimeridian must not span the globe.
-    start = (rings[:, :1, 0] + 180) % 360 - 180
-    rings[..., 0] = start + (rings[..., 0] - start + 180) % 360 - 180
+    rings[..., 0] = wrapped(rings[..., 0], near=wrapped(rings[:, :1, 0]))
     along, across = rings[:, 1] - rings[:, 0], rings[:, 2] - rings[:, 1]
     clockwise = along[:, 0] * across[:, 1] < along[:, 1] * across[:, 0]
     rings[clockwise] = rings[clockwise, ::-1]
